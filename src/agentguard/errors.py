@@ -1,0 +1,19 @@
+"""Every error that agentguard raises on purpose."""
+
+
+class AgentGuardError(Exception):
+    """The base of all agentguard errors. `exit_code` is what the command line exits with."""
+
+    exit_code = 125
+
+
+class ConfigError(AgentGuardError):
+    """A setting cannot be used. The message names the key, where it was set, and the cause."""
+
+
+class StoreError(AgentGuardError):
+    """The run store cannot be opened, or does not hold what was asked for."""
+
+
+class PoolError(AgentGuardError):
+    """A shared pool cannot be reached."""
