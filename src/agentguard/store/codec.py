@@ -1,0 +1,116 @@
+"""Records as journal lines and table rows, and back."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, fields, replace
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any
+
+from agentguard.record import (
+    CallRecord,
+    Evidence,
+    Finding,
+    Limits,
+    Note,
+    NoteKind,
+    Outcome,
+    RunRecord,
+    Stop,
+    StopReason,
+)
+
+CALL_FIELDS = tuple(field.name for field in fields(CallRecord))
+# Past this a count is nonsense from a provider, and SQLite's sums of it would overflow.
+LARGEST_COUNT = 10**16
+LONGEST_NAME = 200
+
+_call_values = attrgetter(*CALL_FIELDS)
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def call_line(call: CallRecord) -> bytes:
+    """A call is a JSON array, for speed. Every other line is an object with one key."""
+    cost, estimated = call.cost, call.estimated
+    if call.outcome is Outcome.OPEN:  # if nothing more is heard, it counts at its worst
+        cost, estimated = call.reserved, True
+    elif call.outcome is Outcome.FAILED:
+        cost, estimated = 0, False
+    values = list(_call_values(call))
+    values[_COST], values[_ESTIMATED] = cost, estimated
+    values[_MODEL] = stored_name(call.model)
+    values[_TOOLS] = _stored_tools(call.tools)
+    return (_encode(values) + "\n").encode()
+
+
+def run_line(run: RunRecord) -> bytes:
+    record = asdict(replace(run, name=run.name and stored_name(run.name), findings=[], notes=[]))
+    del record["findings"], record["notes"]
+    return _line("run", record)
+
+
+def remark_line(remark: Finding | Note) -> bytes:
+    return _line("finding" if isinstance(remark, Finding) else "note", asdict(remark))
+
+
+def call_row(values: list[Any]) -> list[Any]:
+    for index in _COUNTS:
+        if values[index] and values[index] > LARGEST_COUNT:
+            values[index] = float(min(values[index], 10**300))
+    return values
+
+
+def to_call(row: Sequence[Any]) -> CallRecord:
+    call = CallRecord(*row)
+    call.outcome = Outcome(call.outcome)
+    call.estimated, call.unbounded = bool(call.estimated), bool(call.unbounded)
+    call.tools = _read_tools(row[_TOOLS])
+    return call
+
+
+def to_run(text: str) -> RunRecord:
+    record = json.loads(text)
+    record["limits"] = Limits(**record["limits"])
+    if stop := record["stop"]:
+        record["stop"] = Stop(StopReason(stop["reason"]), stop["message"], stop["advice"])
+    return RunRecord(**record)
+
+
+def to_finding(text: str) -> Finding:
+    record = json.loads(text)
+    record["stops"] = record["stops"] and StopReason(record["stops"])
+    record["evidence"] = tuple(Evidence(**step) for step in record["evidence"])
+    return Finding(**record)
+
+
+def to_note(text: str) -> Note:
+    record = json.loads(text)
+    return Note(**record | {"kind": NoteKind(record["kind"])})
+
+
+@lru_cache(maxsize=256)
+def stored_name(name: str) -> str:
+    """SQLite takes no lone surrogate, and a name should not be able to fill the disk."""
+    return name[:LONGEST_NAME].encode(errors="backslashreplace").decode()
+
+
+@lru_cache(maxsize=256)
+def _stored_tools(tools: tuple[str, ...]) -> str:
+    return _encode([stored_name(tool) for tool in tools])
+
+
+@lru_cache(maxsize=256)
+def _read_tools(text: str) -> tuple[str, ...]:
+    return tuple(json.loads(text))
+
+
+def _line(kind: str, record: dict[str, Any]) -> bytes:
+    return (_encode({kind: record}) + "\n").encode()
+
+
+_MODEL, _COST, _ESTIMATED, _TOOLS = map(CALL_FIELDS.index, ("model", "cost", "estimated", "tools"))
+_COUNTS = [
+    index
+    for index, name in enumerate(CALL_FIELDS)
+    if name.endswith("_tokens") or name in ("cost", "reserved")
+]

@@ -1,0 +1,105 @@
+"""Moves journals into SQLite. Anyone may, at any time: each line is taken exactly once."""
+
+import json
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+from agentguard.record import Stop, StopReason
+from agentguard.store import codec
+from agentguard.store.database import SPEND_FROM_CALLS, writing
+from agentguard.store.journal import Journal
+
+SUPERVISOR_DIED = Stop(
+    StopReason.INTERRUPTED, "agentguard itself was killed, or its machine went down."
+)
+
+_SAVE_CALL = (
+    f"INSERT OR REPLACE INTO calls (run, {', '.join(codec.CALL_FIELDS)}) "
+    f"VALUES (?{', ?' * len(codec.CALL_FIELDS)})"
+)
+_SAVE_RUN = """
+    INSERT INTO runs (id, started, ended, name, stop_reason, record) VALUES (?, ?, ?, ?, ?, ?)
+    ON CONFLICT (id) DO UPDATE SET
+        ended = excluded.ended, name = excluded.name,
+        stop_reason = excluded.stop_reason, record = excluded.record
+"""
+
+
+def absorb(db: sqlite3.Connection, journal: Journal) -> None:
+    """In short transactions, so that other runs never wait for long."""
+    end = journal.size
+    while _position(db, journal.run_id)[1] < end:
+        with writing(db):
+            if not _absorb_batch(db, journal):
+                return
+
+
+def catch_up(db: sqlite3.Connection, home: Path) -> None:
+    """Take in what live runs have written, and close the runs whose supervisor died."""
+    unfinished = {id for (id,) in db.execute("SELECT id FROM runs WHERE ended IS NULL")}
+    on_disk = db.execute("PRAGMA database_list").fetchone()[2]
+    for run_id in unfinished | Journal.run_ids(home):
+        journal = Journal(run_id, home)
+        alive = journal.follow()
+        absorb(db, journal)
+        if not alive:
+            _close_abandoned(db, journal)
+            if on_disk:
+                journal.remove()
+
+
+def _position(db: sqlite3.Connection, run_id: str) -> tuple[int | None, int]:
+    row = db.execute("SELECT key, journal_offset FROM runs WHERE id = ?", (run_id,)).fetchone()
+    return row or (None, 0)
+
+
+def _absorb_batch(db: sqlite3.Connection, journal: Journal) -> bool:
+    key, offset = _position(db, journal.run_id)
+    lines = journal.lines_from(offset)
+    calls = {}
+    for line in lines:
+        try:
+            entry = json.loads(line)
+        except ValueError:  # torn by a power cut
+            continue
+        if isinstance(entry, list):
+            calls[entry[0]] = entry
+        elif "run" in entry:
+            _save_run(db, entry["run"])
+            key, _ = _position(db, journal.run_id)
+        elif key is not None:
+            ((kind, record),) = entry.items()
+            db.execute("INSERT INTO remarks VALUES (?, ?, ?)", (key, kind, json.dumps(record)))
+    if key is None or not lines:
+        return False
+    db.executemany(_SAVE_CALL, ([key, *codec.call_row(call)] for call in calls.values()))
+    offset += sum(map(len, lines))
+    db.execute("UPDATE runs SET journal_offset = ? WHERE key = ?", (offset, key))
+    _add_up_if_finished(db, key)
+    return True
+
+
+def _save_run(db: sqlite3.Connection, run: dict[str, Any]) -> None:
+    reason = run["stop"] and run["stop"]["reason"]
+    row = run["id"], run["started"], run["ended"], run["name"], reason, json.dumps(run)
+    db.execute(_SAVE_RUN, row)
+
+
+def _add_up_if_finished(db: sqlite3.Connection, key: int) -> None:
+    db.execute("DELETE FROM finished_spend WHERE run = ?", (key,))
+    finished = "SELECT key FROM runs WHERE key = ? AND ended IS NOT NULL"
+    db.execute(f"INSERT INTO finished_spend {SPEND_FROM_CALLS.format(runs=finished)}", (key,))
+
+
+def _close_abandoned(db: sqlite3.Connection, journal: Journal) -> None:
+    with writing(db):
+        unfinished = "SELECT key, record FROM runs WHERE id = ? AND ended IS NULL"
+        for key, record in db.execute(unfinished, (journal.run_id,)).fetchall():
+            latest = "SELECT max(coalesce(ended, started)) FROM calls WHERE run = ?"
+            (last_call,) = db.execute(latest, (key,)).fetchone()
+            run = codec.to_run(record)
+            run.ended = max(run.started, last_call or 0.0, journal.last_alive())
+            run.stop = run.stop or SUPERVISOR_DIED
+            _save_run(db, json.loads(codec.run_line(run))["run"])
+            _add_up_if_finished(db, key)

@@ -1,0 +1,99 @@
+"""One run as the reports see it. Calls stay in SQLite, so its size does not grow with them."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from agentguard.money import Nanos
+from agentguard.record import CallRecord, Outcome, RunRecord
+from agentguard.store import codec
+from agentguard.store.database import SUMS
+
+
+class Spend(NamedTuple):
+    """A number of calls, added up."""
+
+    calls: int = 0  # billed ones
+    failed: int = 0
+    unpriced: int = 0
+    estimated: int = 0
+    known_cost: Nanos = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def cost(self) -> Nanos | None:
+        """None when no call has a price."""
+        return None if self.calls and self.unpriced == self.calls else self.known_cost
+
+    @staticmethod
+    def total(parts: Iterable["Spend"]) -> "Spend":
+        return Spend(*map(sum, zip(*parts, strict=True)))
+
+
+class Share(NamedTuple):
+    calls: int
+    cost: Nanos
+
+
+class StoredRun:
+    def __init__(
+        self, db: sqlite3.Connection, key: int, record: RunRecord, *, recorded: bool = True
+    ) -> None:
+        self._db, self._key = db, key
+        self.record = record
+        self.recorded = recorded  # False if `agentguard report` will not find it
+        self.running = record.ended is None
+        self.duration = max(0.0, (record.ended or time.time()) - record.started)
+        rows = self._select(
+            f"model, {', '.join(SUMS.values())}",
+            "GROUP BY model ORDER BY sum(cost) DESC, count(*) DESC, model",
+        )
+        self.models = {model: Spend(*sums) for model, *sums in rows}
+        self.spend = Spend.total(self.models.values())
+
+    def calls(self, *, failed: bool = False) -> Iterator[CallRecord]:
+        """The billed calls in the order sent, or else the failed ones."""
+        return self._calls(f"AND outcome {'=' if failed else '!='} 'failed' ORDER BY number")
+
+    def latest_calls(self, count: int) -> list[CallRecord]:
+        return list(self._calls("ORDER BY number DESC LIMIT ?", count))[::-1]
+
+    def overruns(self) -> Iterator[CallRecord]:
+        """The calls that cost more than they reserved, the furthest over first."""
+        return self._calls("AND cost > reserved ORDER BY cost - reserved DESC")
+
+    def with_outcome(self, outcome: Outcome) -> Share:
+        return self._share("AND outcome = ?", outcome)
+
+    def estimates(self) -> Share:
+        return self._share("AND estimated")
+
+    def ended_since(self, moment: float) -> Share:
+        return self._share("AND ended >= ? AND outcome != 'failed'", moment)
+
+    def waits(self) -> tuple[int, float]:
+        """How many calls waited for budget, and for how many seconds in all."""
+        calls, seconds = self._select("count(*), total(waited)", "AND waited > 0").fetchone()
+        return calls, seconds
+
+    def cumulative_cost(self, points: int) -> list[Nanos]:
+        """What had been spent at the end of each of so many equal parts of the run."""
+        costs = [0] * points
+        step = self.duration / points or 1.0
+        for moment, cost in self._select("started, cost", "AND cost > 0"):
+            costs[max(0, min(points - 1, int((moment - self.record.started) / step)))] += cost
+        for index in range(1, points):
+            costs[index] += costs[index - 1]
+        return costs
+
+    def _share(self, clause: str, *values: object) -> Share:
+        return Share(*self._select("count(*), coalesce(sum(cost), 0)", clause, *values).fetchone())
+
+    def _calls(self, clause: str, *values: object) -> Iterator[CallRecord]:
+        return map(codec.to_call, self._select(", ".join(codec.CALL_FIELDS), clause, *values))
+
+    def _select(self, columns: str, clause: str, *values: Any) -> sqlite3.Cursor:
+        query = f"SELECT {columns} FROM calls WHERE run = ? {clause}"
+        return self._db.execute(query, (self._key, *values))
