@@ -1,0 +1,1 @@
+"""`agentguard demo`, and the scripted loopback provider that it shares with the tests."""
