@@ -17,3 +17,7 @@ class StoreError(AgentGuardError):
 
 class PoolError(AgentGuardError):
     """A shared pool cannot be reached."""
+
+
+class NoSuchRunError(StoreError):
+    """The store holds no run with that id, or none at all."""

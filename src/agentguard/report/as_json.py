@@ -1,13 +1,14 @@
 """The JSON report. Calls are streamed, so its memory does not grow with them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
 from agentguard.money import Nanos, to_usd
 from agentguard.record import CallRecord, Finding, Limits, Outcome, RunRecord
+from agentguard.report.words import status
 from agentguard.store import Spend, StoredRun
 
 SCHEMA = 1
@@ -27,16 +28,24 @@ def run_json(run: StoredRun, *, previews: bool) -> Iterator[str]:
         "withheld_calls": run.with_outcome(Outcome.CUT).calls,
         "waited_seconds": round(run.waits()[1], 3),
         "models": [{"model": model, **spend_fields(spend)} for model, spend in run.models.items()],
-        "findings": [_finding(finding, previews) for finding in record.findings],
+        "findings": [_finding(finding, run, previews) for finding in record.findings],
         "notes": [asdict(note) | {"at": timestamp(note.at)} for note in record.notes],
     }
-    yield json.dumps(head, indent=2).removesuffix("\n}")
+    yield dumps(head, indent=2).removesuffix("\n}")
     for key, failed in (("calls", False), ("failed_calls", True)):
-        yield f',\n  "{key}": ['
-        for index, call in enumerate(run.calls(failed=failed)):
-            yield f"{',' if index else ''}\n    {json.dumps(_call(call))}"
-        yield "\n  ]"
+        yield f',\n  "{key}": '
+        yield from _array(map(_call, run.calls(failed=failed)), indent="  ")
     yield "\n}\n"
+
+
+def runs_json(runs: Iterable[tuple[RunRecord, Spend]]) -> Iterator[str]:
+    yield from _array(run_fields(record, spend) for record, spend in runs)
+    yield "\n"
+
+
+def dumps(value: object, indent: int | None = None) -> str:
+    # CI runners act on "##[" anywhere in a line of a log.
+    return json.dumps(value, indent=indent).replace("##", "#\\u0023")
 
 
 def run_fields(record: RunRecord, spend: Spend) -> dict[str, Any]:
@@ -67,14 +76,6 @@ def spend_fields(spend: Spend) -> dict[str, Any]:
     }
 
 
-def status(record: RunRecord) -> str:
-    if record.ended is None:
-        return "running"
-    if record.stop:
-        return "interrupted" if record.stop.reason == "interrupted" else "stopped"
-    return "failed" if record.exit_code else "finished"
-
-
 def usd(amount: Nanos | None) -> float | None:
     return None if amount is None else to_usd(amount)
 
@@ -83,6 +84,15 @@ def timestamp(moment: float | None) -> str | None:
     if moment is None:
         return None
     return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def _array(items: Iterable[object], indent: str = "") -> Iterator[str]:
+    """One item to a line."""
+    opening = "["
+    for item in items:
+        yield f"{opening}\n{indent}  {dumps(item)}"
+        opening = ","
+    yield "[]" if opening == "[" else f"\n{indent}]"
 
 
 def _limits(limits: Limits) -> dict[str, Any]:
@@ -96,9 +106,10 @@ def _limits(limits: Limits) -> dict[str, Any]:
     }
 
 
-def _finding(finding: Finding, previews: bool) -> dict[str, Any]:
+def _finding(finding: Finding, run: StoredRun, previews: bool) -> dict[str, Any]:
     fields = asdict(finding)
-    fields["cost_usd"] = usd(fields.pop("cost"))
+    cost = fields.pop("cost")
+    fields["cost_usd"] = None if run.spend.unpriced and not cost else usd(cost)
     if not previews:
         fields["evidence"] = [{"tool": step.tool} for step in finding.evidence]
     return fields

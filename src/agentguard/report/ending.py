@@ -1,24 +1,57 @@
-"""Everything that is said and written when a run ends."""
+"""Everything that is said and written when a run ends. Views load only when they are needed."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from agentguard.errors import AgentGuardError
+from agentguard.report import words
 from agentguard.report.as_json import run_json
 from agentguard.report.files import save
-from agentguard.report.text import announce
+from agentguard.report.text import announce, write_stderr
 from agentguard.settings import Settings
-from agentguard.store import RunWriter
+from agentguard.store import RunWriter, StoredRun
 
 
 def publish(writer: RunWriter, settings: Settings) -> None:
     """Never raises: the exit code belongs to the run, and one output must not cost another."""
     with _guarded("the report"), writer.reading() as run:
+        with _guarded("the terminal report"):
+            _tell(run, settings.quiet)
         if settings.report_json:
             with _guarded("the JSON report"):
                 save(settings.report_json, run_json(run, previews=False))
-        if run.record.stop:
-            announce(f"Stopped: {run.record.stop.message} {run.record.stop.advice}")
+        if settings.junit_xml:
+            with _guarded("the JUnit report"):
+                from agentguard.report.junit import run_junit
+
+                save(settings.junit_xml, [run_junit(run)])
+        if settings.github and os.environ.get("GITHUB_ACTIONS") == "true":
+            from agentguard.report import github
+
+            for output in (github.annotate, github.set_outputs, github.add_summary):
+                with _guarded("the GitHub outputs"):
+                    output(run)
+
+
+def _tell(run: StoredRun, quiet: bool) -> None:
+    record = run.record
+    details = f"Details: agentguard report {record.id}" if run.recorded else ""
+    if record.stop and quiet:
+        announce(" ".join(filter(None, [*words.verdict(record), record.stop.advice, details])))
+    elif record.stop:
+        from agentguard.report.screen import Screen
+        from agentguard.report.terminal import run_report
+
+        write_stderr("\n" + run_report(run, Screen(stderr=True), full=False))
+    elif not quiet:
+        if words.status(record) != "finished":
+            announce(" ".join(words.verdict(record)))
+        announce(words.totals(run))
+        for caveat in words.caveats(run, most=1):
+            announce(f"{caveat.label}: {caveat.text}")
+        if details and (run.spend.calls or run.spend.failed):
+            announce(details)
 
 
 @contextmanager

@@ -3,8 +3,10 @@
 import os
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import TextIO
+
+from agentguard.masking import mask
 
 # Azure Pipelines and TeamCity, like GitHub's older form, act on these anywhere in a line.
 _COMMAND_ANYWHERE = re.compile(r"(?<=##)(vso|teamcity|)\[", re.IGNORECASE)
@@ -26,21 +28,27 @@ def announce(text: str, *, warning: bool = False) -> None:
     prefix = "agentguard: warning:" if warning else "agentguard:"
     if _has_colour():
         prefix = f"\x1b[{'1;33' if warning else '1'}m{prefix}\x1b[0m"
-    write_stderr(f"{prefix} {plain(text)}\n")
+    write_stderr(f"{prefix} {plain(mask(text))}\n")
 
 
 def write_stderr(text: str) -> None:
     """Unbuffered, since what a broken stderr left in a buffer would change our exit code."""
-    stream: TextIO | None = sys.stderr
-    if stream is None:  # closed before we started
-        return
+    stream = sys.__stderr__  # None if it was closed before we started
     with suppress(OSError, ValueError):
-        if stream is not sys.__stderr__:  # replaced by a program that embeds us
-            stream.write(text)
-            return
-        data = text.encode(stream.encoding, "backslashreplace")
-        while data:
-            data = data[os.write(stream.fileno(), data) :]
+        if sys.stderr is not stream:  # replaced by a program that embeds us
+            sys.stderr.write(text)
+        elif stream:
+            data = text.encode(stream.encoding, "backslashreplace")
+            while data:
+                data = data[os.write(stream.fileno(), data) :]
+
+
+def write_stdout(parts: Iterable[str]) -> None:
+    encoding = sys.stdout.encoding
+    sys.stdout.writelines(
+        part.encode(encoding, "backslashreplace").decode(encoding) for part in parts
+    )
+    sys.stdout.flush()
 
 
 def _is_harmless(char: str) -> bool:

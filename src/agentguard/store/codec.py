@@ -7,6 +7,7 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
+from agentguard.masking import mask
 from agentguard.record import (
     CallRecord,
     Evidence,
@@ -44,13 +45,22 @@ def call_line(call: CallRecord) -> bytes:
 
 
 def run_line(run: RunRecord) -> bytes:
-    record = asdict(replace(run, name=run.name and stored_name(run.name), findings=[], notes=[]))
+    return _line("run", run_fields(run))
+
+
+def run_fields(run: RunRecord) -> dict[str, Any]:
+    record = asdict(replace(run, findings=[], notes=[]))
     del record["findings"], record["notes"]
-    return _line("run", record)
+    return record | {
+        "name": run.name and stored_name(run.name),
+        "command": [encodable(argument) for argument in run.command],
+        "pool": _cleaned(run.pool),
+        "stop": _cleaned(record["stop"]),
+    }
 
 
 def remark_line(remark: Finding | Note) -> bytes:
-    return _line("finding" if isinstance(remark, Finding) else "note", asdict(remark))
+    return _line("finding" if isinstance(remark, Finding) else "note", _cleaned(asdict(remark)))
 
 
 def call_row(values: list[Any]) -> list[Any]:
@@ -90,8 +100,21 @@ def to_note(text: str) -> Note:
 
 @lru_cache(maxsize=256)
 def stored_name(name: str) -> str:
-    """SQLite takes no lone surrogate, and a name should not be able to fill the disk."""
-    return name[:LONGEST_NAME].encode(errors="backslashreplace").decode()
+    """A key can land in a name by a slip, such as two arguments that were swapped."""
+    return encodable(mask(name[:LONGEST_NAME]))
+
+
+def encodable(text: str) -> str:
+    """Neither SQLite nor a strict JSON reader takes a lone surrogate."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _cleaned(value: Any) -> Any:
+    if type(value) is str:
+        return encodable(mask(value))
+    if isinstance(value, dict):
+        return {key: _cleaned(item) for key, item in value.items()}
+    return [_cleaned(item) for item in value] if isinstance(value, tuple) else value
 
 
 @lru_cache(maxsize=256)

@@ -9,6 +9,7 @@ from agentguard.record import Stop, StopReason
 from agentguard.store import codec
 from agentguard.store.database import SPEND_FROM_CALLS, writing
 from agentguard.store.journal import Journal
+from agentguard.store.stored_run import StoredRun
 
 SUPERVISOR_DIED = Stop(
     StopReason.INTERRUPTED, "agentguard itself was killed, or its machine went down."
@@ -94,12 +95,11 @@ def _add_up_if_finished(db: sqlite3.Connection, key: int) -> None:
 
 def _close_abandoned(db: sqlite3.Connection, journal: Journal) -> None:
     with writing(db):
-        unfinished = "SELECT key, record FROM runs WHERE id = ? AND ended IS NULL"
-        for key, record in db.execute(unfinished, (journal.run_id,)).fetchall():
-            latest = "SELECT max(coalesce(ended, started)) FROM calls WHERE run = ?"
-            (last_call,) = db.execute(latest, (key,)).fetchone()
-            run = codec.to_run(record)
-            run.ended = max(run.started, last_call or 0.0, journal.last_alive())
+        unfinished = "SELECT key FROM runs WHERE id = ? AND ended IS NULL"
+        for (key,) in db.execute(unfinished, (journal.run_id,)).fetchall():
+            stored = StoredRun(db, journal.run_id)
+            run = stored.record
+            run.ended = max(stored.last_activity(), journal.last_alive())
             run.stop = run.stop or SUPERVISOR_DIED
-            _save_run(db, json.loads(codec.run_line(run))["run"])
+            _save_run(db, codec.run_fields(run))
             _add_up_if_finished(db, key)

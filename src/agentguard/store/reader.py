@@ -3,11 +3,11 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-from agentguard.errors import StoreError
+from agentguard.errors import NoSuchRunError, StoreError
 from agentguard.record import RunRecord
 from agentguard.store import codec, database
 from agentguard.store.database import SLOT_SECONDS, SUMS
@@ -30,16 +30,18 @@ class RunFilter:
     since: float | None = None
     until: float | None = None
     name: str | None = None
+    only_stopped: bool = False
 
     def parameters(self) -> dict[str, object]:
         name = self.name and codec.stored_name(self.name)
-        return {"since": self.since, "until": self.until, "name": name}
+        return asdict(self) | {"name": name}
 
 
 _MATCHES = """
     (:since IS NULL OR ended IS NULL OR ended >= :since)
     AND (:until IS NULL OR started < :until)
     AND (:name IS NULL OR name = :name)
+    AND (NOT :only_stopped OR stop_reason IS NOT NULL)
 """
 
 
@@ -64,23 +66,12 @@ class Store:
 
     def find(self, prefix: str | None = None, *, prefer_running: bool = False) -> StoredRun:
         """The run whose id starts with `prefix`, or else the latest."""
-        if prefix is None:
-            order = "ended IS NULL DESC, started DESC" if prefer_running else "started DESC"
-            query = f"SELECT key, id, record FROM runs ORDER BY {order} LIMIT 1"
-            rows = self._db.execute(query).fetchall()
-            if not rows:
-                raise StoreError(f"No runs yet in {self._home}. Try: agentguard run -- COMMAND")
-        else:
-            rows = self._by_prefix(codec.stored_name(prefix).strip().lower())
-        key, _, text = rows[0]
-        record = codec.to_run(text)
-        remarks = "SELECT kind, record FROM remarks WHERE run = ? ORDER BY rowid"
-        for kind, text in self._db.execute(remarks, (key,)):
-            if kind == "finding":
-                record.findings.append(codec.to_finding(text))
-            else:
-                record.notes.append(codec.to_note(text))
-        return StoredRun(self._db, key, record)
+        if prefix is not None:
+            return StoredRun(self._db, self._id_from(codec.encodable(prefix).strip().lower()))
+        order = "ended IS NULL DESC, started DESC" if prefer_running else "started DESC"
+        for (run_id,) in self._db.execute(f"SELECT id FROM runs ORDER BY {order} LIMIT 1"):
+            return StoredRun(self._db, run_id)
+        raise NoSuchRunError(f"No runs yet in {self._home}. Try: agentguard run -- COMMAND")
 
     def runs(self, which: RunFilter, limit: int | None = None) -> Iterator[tuple[RunRecord, Spend]]:
         """The latest first, without their findings and notes."""
@@ -127,18 +118,20 @@ class Store:
             deleted += len(keys)
             self._db.executescript("PRAGMA incremental_vacuum")
 
-    def _by_prefix(self, prefix: str) -> list[tuple[int, str, str]]:
+    def _id_from(self, prefix: str) -> str:
         query = """
-            SELECT key, id, record FROM runs WHERE id >= ?1 AND id < ?1 || char(1114111)
+            SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || char(1114111)
             ORDER BY id = ?1 DESC, started DESC LIMIT 5
         """
-        rows = self._db.execute(query, (prefix,)).fetchall() if prefix else []
-        if not rows:
-            raise StoreError(f"No run has an id that starts with '{prefix}'. See: agentguard list")
-        if len(rows) > 1 and rows[0][1] != prefix:
-            some = ", ".join(id for _, id, _ in rows)
+        ids: list[str] = [id for (id,) in self._db.execute(query, (prefix,))] if prefix else []
+        if not ids:
+            raise NoSuchRunError(
+                f"No run has an id that starts with '{prefix}'. See: agentguard list"
+            )
+        if len(ids) > 1 and ids[0] != prefix:
+            some = ", ".join(ids)
             raise StoreError(f"'{prefix}' starts several ids, such as {some}. Give more of it.")
-        return rows
+        return ids[0]
 
 
 def _up_to_date(home: Path) -> sqlite3.Connection:

@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from agentguard.errors import StoreError
 from agentguard.money import Nanos
-from agentguard.record import CallRecord, Outcome, RunRecord
+from agentguard.record import CallRecord, Outcome
 from agentguard.store import codec
 from agentguard.store.database import SUMS
 
@@ -38,12 +39,19 @@ class Share(NamedTuple):
 
 
 class StoredRun:
-    def __init__(
-        self, db: sqlite3.Connection, key: int, record: RunRecord, *, recorded: bool = True
-    ) -> None:
-        self._db, self._key = db, key
-        self.record = record
-        self.recorded = recorded  # False if `agentguard report` will not find it
+    def __init__(self, db: sqlite3.Connection, run_id: str) -> None:
+        row = db.execute("SELECT key, record FROM runs WHERE id = ?", (run_id,)).fetchone()
+        if row is None:
+            raise StoreError(f"The record of run {run_id} is damaged.")
+        self._db, self._key = db, row[0]
+        self.record = record = codec.to_run(row[1])
+        remarks = "SELECT kind, record FROM remarks WHERE run = ? ORDER BY rowid"
+        for kind, text in db.execute(remarks, (self._key,)):
+            if kind == "finding":
+                record.findings.append(codec.to_finding(text))
+            else:
+                record.notes.append(codec.to_note(text))
+        self.recorded = True  # False if `agentguard report` will not find it
         self.running = record.ended is None
         self.duration = max(0.0, (record.ended or time.time()) - record.started)
         rows = self._select(
@@ -73,10 +81,22 @@ class StoredRun:
     def ended_since(self, moment: float) -> Share:
         return self._share("AND ended >= ? AND outcome != 'failed'", moment)
 
+    def last_activity(self) -> float:
+        (moment,) = self._select("max(coalesce(ended, started))", "").fetchone()
+        return moment or self.record.started
+
     def waits(self) -> tuple[int, float]:
         """How many calls waited for budget, and for how many seconds in all."""
         calls, seconds = self._select("count(*), total(waited)", "AND waited > 0").fetchone()
         return calls, seconds
+
+    def conversations(self) -> Iterator[tuple[int, Share]]:
+        """The dearest first."""
+        rows = self._select(
+            "conversation, count(*), coalesce(sum(cost), 0)",
+            "AND conversation IS NOT NULL GROUP BY 1 ORDER BY 3 DESC, 2 DESC, 1",
+        )
+        return ((conversation, Share(*share)) for conversation, *share in rows)
 
     def cumulative_cost(self, points: int) -> list[Nanos]:
         """What had been spent at the end of each of so many equal parts of the run."""

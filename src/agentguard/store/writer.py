@@ -74,6 +74,7 @@ class RunWriter:
     @contextmanager
     def reading(self) -> Iterator[StoredRun]:
         """The run so far, from the store or, failing that, from a copy in memory."""
+        self.update()
         with ExitStack() as stack:
             try:
                 run = self._load(stack.enter_context(closing(database.connect(self._home))))
@@ -86,15 +87,13 @@ class RunWriter:
                 run.recorded = recorded
             else:
                 self._saved = self._journal.size
-                self.run.notes[:] = [note for note in self.run.notes if note.name != NOT_RECORDED]
+            if not run.recorded:
+                run.record.notes += (note for note in self.run.notes if note.name == NOT_RECORDED)
             yield run
 
     def _load(self, db: sqlite3.Connection) -> StoredRun:
         absorb(db, self._journal)
-        row = db.execute("SELECT key FROM runs WHERE id = ?", (self.run.id,)).fetchone()
-        if row is None:
-            raise StoreError("its journal was overwritten")
-        return StoredRun(db, row[0], self.run)
+        return StoredRun(db, self.run.id)
 
     def _append(self, line: bytes) -> None:
         try:
