@@ -37,6 +37,10 @@ def _model_name(value: object) -> str:
 
 _FIELDS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(TOKEN_RATES + FEES, partial(parse_usd, allow_zero=True)),
+    "long-context-above": parse_count,
+    "long-context-input": parse_usd,
+    "long-context-output": parse_usd,
+    "regional-multiplier": parse_usd,
     "max-output-tokens": parse_count,
     "like": _model_name,
 }
@@ -120,6 +124,11 @@ def _entry(value: object) -> Entry:
         raise ConfigError("it has no rates")
     if ("input" in entry) != ("output" in entry):
         raise ConfigError("give both input and output, in USD per million tokens")
+    long_context = [key for key in entry if key.startswith("long-context-")]
+    if long_context and (len(long_context) < 3 or not entry.get("input")):
+        raise ConfigError("long-context-above, -input and -output go together, with an input rate")
+    if "input" not in entry and entry.keys() & set(TOKEN_RATES):
+        raise ConfigError("give input and output too, in USD per million tokens")
     return entry
 
 
