@@ -1,0 +1,103 @@
+"""Reads arguments and results: what in them is noise, and whether they tell of a failure."""
+
+import re
+
+import msgspec
+
+# Only this much of each end of a text is read. The middle is hashed as it is, so that a change
+# there is never missed.
+EDGE = 2048
+_LONGEST_JSON = 65_536
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*+"
+_CLOCK = r"\d\d?:\d\d(?::\d\d)?(?:[.,]\d++)?(?: ?[ap]m\b)?"
+_UNIT = r"(?:[mnuµ]?s|sec(?:ond)?s?|min(?:ute)?s?|m(?=\d)|h(?=\d)|hours?)"
+
+# Each pattern begins with a digit or a literal, which the regex engine finds quickly.
+_TIMES = re.compile(
+    rf"""\d(?<![\d.]\d)(?:
+        \d{{0,3}}[-/.]\d\d?[-/.]\d{{1,4}}[t_ ,]{{1,2}}{_CLOCK}    # 2027-01-04T13:11:24.5
+      | \d?[ /-]{_MONTH}[ /-]\d{{4}}[ ,:]{{1,2}}{_CLOCK}          # 04 Jan 2027 13:11:24
+      | \d?(?:,\ \d{{4}})?[ ,](?:\ |at\ )?{_CLOCK}                # (Jan) 4, 2027 1:11 PM
+      | \d?:\d\d(?::\d\d(?:[.,]\d++)?(?:\ ?[ap]m\b)?|\ ?[ap]m\b)  # 13:11:24
+      | \d{{7}}[t_-]\d{{6}}                                       # 20270104T131124
+      | (?<=1)[5-9]\d{{8}}(?:\d{{3}}){{0,3}}(?:\.\d++)?(?!\d)     # since the epoch
+      | (?<=0)x[0-9a-f]{{8,16}}\b                                 # an address in memory
+      | (?<![a-z]\d)(?<!eta\W\d)(?<!eta\W\W\d)(?:\d*+(?:\.\d++)?\ ?{_UNIT}\ ?)+\b
+        (?!\ ?(?:left|remaining))                                 # time taken, not time to go
+    )""",
+    re.VERBOSE,
+)
+_RANDOM_ID = re.compile(
+    r"""(?<![a-z0-9])(?=[a-z0-9]{8})(?:
+        [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}
+      | (?=[a-f]*+\d)(?=\d*+[a-f])[0-9a-f]{8,32}
+      | (?=[a-z]*+\d++[a-z]++\d|\d++[a-z]++\d)[a-z0-9]{12,32}
+    )(?![a-z0-9])(?!>>)""",
+    re.VERBOSE,
+)
+_ASSIGNED = r"""[\\"']{0,2} ?[:=#]? ?[\\"'#]{0,2}"""
+_ID_LABEL = r"(?:req(?:uest)?|trace|span|correlation|ray|invocation|call|idempotency)"
+_TRACING = rf"(?:{_ID_LABEL}[ _-]?(?:id|key)|nonce){_ASSIGNED}[\w+/=.:-]++"
+_LABELLED = re.compile(
+    rf"{_TRACING}|req[_-](?:[a-z]*+\d|[a-z]{{16}})[\w-]*+"
+    r"|(?:request|ref|reference|attempt|retry|retries|pid|timestamp|ts|time|now|at|elapsed|took"
+    rf"|duration|latency)(?<![a-z]at)(?<![a-z]ts)(?<! at)(?:_[a-z]{{1,7}})?{_ASSIGNED}\d[\w.]*+"
+)
+_TRACING_ONLY = re.compile(_TRACING, re.IGNORECASE)
+_DIGIT = re.compile(r"\d")
+_PUNCTUATION = bytes(range(48)) + b":;<=>?@[\\]^_`{|}~"
+_TO_SPACES = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
+
+_FAILURE = re.compile(
+    r"error|exception|traceback|fail|invalid|denied|reject|refus|forbidden|unauthori[sz]ed"
+    r"|not (?:found|allowed|permitted)|no such|cannot|can't|unable|unknown|timed out|blocked"
+)
+
+
+def ordered(text: str) -> str:
+    """JSON with its keys sorted and its spacing dropped. Any other text is left as it is."""
+    if not text.lstrip().startswith(("{", "[")) or len(text) > _LONGEST_JSON:
+        return text
+    try:
+        return msgspec.json.encode(msgspec.json.decode(text), order="sorted").decode()
+    except (ValueError, RecursionError):
+        return text
+
+
+def abridged(text: str) -> str:
+    """A text of bounded length that is the same only for the same text."""
+    if len(text) <= 2 * EDGE + 32:
+        return text
+    return f"{text[:EDGE]} {hash(text)} {text[-EDGE:]}"
+
+
+def plain_arguments(text: str) -> str:
+    """Dates and ids are kept: in arguments they say what is being worked on."""
+    text = abridged(ordered(text))
+    return _TRACING_ONLY.sub("", text)
+
+
+def plain_result(text: str) -> tuple[str, int]:
+    """A result's two ends without times and request ids, and a digest of all of it."""
+    text = ordered(text)
+    if len(text) <= 2 * EDGE:
+        plain = _without_noise(text)
+        return plain, hash(plain)
+    head, tail = _without_noise(text[:EDGE]), _without_noise(text[-EDGE:])
+    return f"{head} {tail}", hash(f"{head}{text[EDGE:-EDGE].lower()}{tail}")
+
+
+def words(text: str) -> list[bytes]:
+    return text.encode(errors="replace").lower().translate(_TO_SPACES).split()
+
+
+def tells_of_failure(plain: str) -> bool:
+    return _FAILURE.search(plain, 0, 300) is not None
+
+
+def _without_noise(text: str) -> str:
+    text = text.lower()
+    if not _DIGIT.search(text):
+        return text
+    return _LABELLED.sub("#", _TIMES.sub("#", _RANDOM_ID.sub("#", text)))
