@@ -39,5 +39,6 @@ class NoProgressDetector:
         message = f"{named(tools) or 'the messages'} brought nothing new in {stall.length} steps"
         if stall.first.signature == step.signature:
             message = f"{repeated(step)} {stall.length} times"
-        key = frozenset(tools)
-        return Pattern(self.name, message, key, stall.first, step, stall.cost, stall.latest[:])
+        return Pattern(
+            self.name, message, frozenset(tools), stall.first, step, stall.cost, stall.latest[:]
+        )

@@ -41,6 +41,7 @@ class Action:
         self.tool = tool[:_LONGEST_NAME]
         self.arguments = text.plain_arguments(arguments)
         self.call = hash((tool, self.arguments))
+        self.result: str | None
         self.result, self.outcome = (None, 0) if result is None else text.plain_result(result)
         self.is_error = is_error
         self.exempt = exempt  # the user allows this tool to repeat

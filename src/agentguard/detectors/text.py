@@ -10,7 +10,7 @@ EDGE = 2048
 _LONGEST_JSON = 65_536
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*+"
-_CLOCK = r"\d\d?:\d\d(?::\d\d)?(?:[.,]\d++)?(?: ?[ap]m\b)?"
+_CLOCK = r"\d\d?:\d\d(?::\d\d)?(?:[.,]\d++)?(?:[ ]?[ap]m\b)?"
 _UNIT = r"(?:[mnuµ]?s|sec(?:ond)?s?|min(?:ute)?s?|m(?=\d)|h(?=\d)|hours?)"
 
 # Each pattern begins with a digit or a literal, which the regex engine finds quickly.

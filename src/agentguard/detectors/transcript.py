@@ -149,7 +149,7 @@ def actions_of(exchange: Sequence[Message], allow_repeat: frozenset[str]) -> lis
         # Words beside tool results may be news, such as a screenshot. A turn counter is not.
         heard = _COUNTER.sub("", abridged(heard)) if heard else ""
     by_id = {result.call_id: result for result in results}
-    if len(by_id) == len(results) and all([call.id in by_id for call in calls]):
+    if len(by_id) == len(results) and all(call.id in by_id for call in calls):
         results = [by_id[call.id] for call in calls]
     rows = [
         [call.name, call.arguments, results[index].text if index < len(results) else ""]
