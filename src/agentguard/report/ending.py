@@ -12,6 +12,16 @@ from agentguard.report.text import announce, write_stderr
 from agentguard.settings import Settings
 from agentguard.store import RunWriter, StoredRun
 
+CI_VARIABLES = (
+    "CI",
+    "GITHUB_ACTIONS",
+    "GITLAB_CI",
+    "JENKINS_URL",
+    "TF_BUILD",
+    "TEAMCITY_VERSION",
+    "CODEBUILD_BUILD_ID",
+)
+
 
 def publish(writer: RunWriter, settings: Settings) -> None:
     """Never raises: the exit code belongs to the run, and one output must not cost another."""
@@ -43,7 +53,9 @@ def _tell(run: StoredRun, quiet: bool) -> None:
         from agentguard.report.screen import Screen
         from agentguard.report.terminal import run_report
 
-        write_stderr("\n" + run_report(run, Screen(stderr=True), full=False))
+        # In CI, stderr is a log that others read.
+        local = not any(os.environ.get(name) for name in CI_VARIABLES)
+        write_stderr("\n" + run_report(run, Screen(stderr=True), full=False, previews=local))
     elif not quiet:
         if words.status(record) != "finished":
             announce(" ".join(words.verdict(record)))

@@ -3,12 +3,13 @@
 Labels and marks are HTML placed by percentages, so that they stay legible at any width.
 """
 
+from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from html import escape
 from itertools import chain, islice
-from math import ceil, floor, log10
+from math import ceil, floor, inf, log10
 
 from agentguard.money import Nanos, dollars
 from agentguard.record import CallRecord, Finding, Outcome
@@ -52,6 +53,21 @@ class Mark:
         return f"Call {call.number}: " + " · ".join(shorten(fact, 60) for fact in facts)
 
 
+class Stretches:
+    """The calls that some findings are about."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        # For each conversation, in order: where a stretch starts, and the furthest end so far.
+        self._spans: dict[int | None, list[tuple[int, int]]] = defaultdict(lambda: [(0, 0)])
+        for finding in sorted(findings, key=lambda finding: finding.first_call or 0):
+            spans = self._spans[finding.conversation]
+            spans.append((finding.first_call or 0, max(spans[-1][1], finding.last_call or 0)))
+
+    def __contains__(self, call: CallRecord) -> bool:
+        spans = self._spans.get(call.conversation, [(0, 0)])
+        return call.number <= spans[bisect(spans, (call.number, inf)) - 1][1]
+
+
 class Plots:
     def __init__(self, run: StoredRun) -> None:
         self._run = run
@@ -64,10 +80,9 @@ class Plots:
         self._lanes: dict[int | None, dict[int, Mark]] = {
             lane: {} for lane in [*sorted(c for c in islice(first, LANES) if c is not None), None]
         }
-        self._patterns: dict[int | None, list[Finding]] = defaultdict(list)
-        for finding in run.record.findings:
-            if finding.evidence:
-                self._patterns[finding.conversation].append(finding)
+        patterns = [finding for finding in run.record.findings if finding.evidence]
+        self._loop = Stretches(finding for finding in patterns if finding.stops)
+        self._repeats = Stretches(patterns)
         for call in chain(run.calls(), run.calls(failed=True)):
             self._place(call)
         self._lanes = {lane: marks for lane, marks in self._lanes.items() if marks}
@@ -134,15 +149,13 @@ class Plots:
         mark.context = max(mark.context, call.input_tokens)
 
     def _kind(self, call: CallRecord) -> str:
-        kind = "call"
-        for finding in self._patterns.get(call.conversation, ()):
-            if (finding.first_call or 0) <= call.number <= (finding.last_call or 0):
-                if finding.stops:
-                    return "loop"
-                kind = "repeat"
+        if call in self._loop:
+            return "loop"
         if call.outcome is Outcome.FAILED:
             return "failed"
-        return "estimated" if call.estimated or call.outcome is Outcome.CUT else kind
+        if call.estimated or call.outcome is Outcome.CUT:
+            return "estimated"
+        return "repeat" if call in self._repeats else "call"
 
     def _x(self, moment: float) -> float:
         return max(0.0, min(100.0, 100 * (moment - self._run.record.started) / self._length))

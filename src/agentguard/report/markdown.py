@@ -42,8 +42,7 @@ def _blocks(run: StoredRun) -> Iterator[str]:
     if models := words.dearest(run.models.items(), MOST_ROWS):
         yield spend_table("Model", models)
     if (loop := words.loop_of(record)) and loop.stops:
-        tools = ", ".join(step.tool or "a reply" for step in loop.evidence)
-        yield "**The loop:** " + escape(f"{tools} ({words.whereabouts(loop)}).")
+        yield "**The loop:** " + escape(f"{words.cycle(loop)} ({words.whereabouts(loop)}).")
     if caveats := words.caveats(run, MOST_ROWS):
         yield caveat_list(caveats)
     exit_code = "" if record.exit_code is None else f", exit code {record.exit_code}"

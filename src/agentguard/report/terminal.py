@@ -27,9 +27,9 @@ BLOCKS = " ▁▂▃▄▅▆▇█"
 STEPS_SHOWN = 5  # the longest cycle that the detectors name
 
 
-def run_report(run: StoredRun, screen: Screen, *, full: bool) -> str:
+def run_report(run: StoredRun, screen: Screen, *, full: bool, previews: bool = True) -> str:
     """`full` is for `agentguard report`; the end of a run leaves out what would not fit."""
-    return screen.render(_parts(run, screen.width, full))
+    return screen.render(_parts(run, screen.width, full, previews))
 
 
 def heading(run: StoredRun) -> Iterator[RenderableType]:
@@ -55,7 +55,7 @@ def chart(run: StoredRun, width: int) -> Iterator[Text]:
     yield Text(f"{'':{margin + 2}}0s{words.duration(run.duration):>{columns - 2}}", "dim")
 
 
-def _parts(run: StoredRun, width: int, full: bool) -> Iterator[RenderableType]:
+def _parts(run: StoredRun, width: int, full: bool, previews: bool) -> Iterator[RenderableType]:
     record = run.record
     yield from heading(run)
     if full:
@@ -68,7 +68,7 @@ def _parts(run: StoredRun, width: int, full: bool) -> Iterator[RenderableType]:
         yield spend_table("Model", models)
     if loop := words.loop_of(record):
         yield ""
-        yield from _evidence(loop)
+        yield from _evidence(loop, previews)
     if caveats := words.caveats(run, 20 if full else 1):
         yield ""
         yield caveat_grid(caveats)
@@ -97,8 +97,11 @@ def _spend_line(run: StoredRun, width: int) -> Text:
     return Text.assemble(line, "  ", facts)
 
 
-def _evidence(finding: Finding) -> Iterator[RenderableType]:
+def _evidence(finding: Finding, previews: bool) -> Iterator[RenderableType]:
     yield Text.assemble((f"{words.loop_label(finding)}: ", "bold"), words.whereabouts(finding))
+    if not previews:
+        yield one_line(f"  {words.cycle(finding)}", "cyan")
+        return
     steps = Table.grid(padding=(0, 1))
     steps.add_column(width=1)
     steps.add_column()

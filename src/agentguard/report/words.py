@@ -135,6 +135,10 @@ def loop_label(finding: Finding) -> str:
     return "The loop" if finding.stops else "Repeated steps"
 
 
+def cycle(finding: Finding) -> str:
+    return ", then ".join(step.tool or "a reply" for step in finding.evidence)
+
+
 def whereabouts(finding: Finding) -> str:
     parts = []
     if finding.first_step is not None:

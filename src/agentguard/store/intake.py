@@ -2,18 +2,23 @@
 
 import json
 import sqlite3
+import time
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from agentguard.record import Stop, StopReason
+from agentguard.record import Note, NoteKind, Stop, StopReason
 from agentguard.store import codec
 from agentguard.store.database import SPEND_FROM_CALLS, writing
 from agentguard.store.journal import Journal
 from agentguard.store.stored_run import StoredRun
 
 SUPERVISOR_DIED = Stop(
-    StopReason.INTERRUPTED, "agentguard itself was killed, or its machine went down."
+    StopReason.INTERRUPTED,
+    "the record ends early. agentguard itself was killed, or its machine or disk failed.",
 )
+DAMAGED = "Part of this run's record was damaged, so calls may be missing from it."
 
 _SAVE_CALL = (
     f"INSERT OR REPLACE INTO calls (run, {', '.join(codec.CALL_FIELDS)}) "
@@ -39,7 +44,7 @@ def absorb(db: sqlite3.Connection, journal: Journal) -> None:
 def catch_up(db: sqlite3.Connection, home: Path) -> None:
     """Take in what live runs have written, and close the runs whose supervisor died."""
     unfinished = {id for (id,) in db.execute("SELECT id FROM runs WHERE ended IS NULL")}
-    on_disk = db.execute("PRAGMA database_list").fetchone()[2]
+    _, _, on_disk = db.execute("PRAGMA database_list").fetchone()  # its path; none for a copy
     for run_id in unfinished | Journal.run_ids(home):
         journal = Journal(run_id, home)
         alive = journal.follow()
@@ -60,10 +65,7 @@ def _absorb_batch(db: sqlite3.Connection, journal: Journal) -> bool:
     lines = journal.lines_from(offset)
     calls = {}
     for line in lines:
-        try:
-            entry = json.loads(line)
-        except ValueError:  # torn by a power cut
-            continue
+        entry = _entry(line)
         if isinstance(entry, list):
             calls[entry[0]] = entry
         elif "run" in entry:
@@ -79,6 +81,13 @@ def _absorb_batch(db: sqlite3.Connection, journal: Journal) -> bool:
     db.execute("UPDATE runs SET journal_offset = ? WHERE key = ?", (offset, key))
     _add_up_if_finished(db, key)
     return True
+
+
+def _entry(line: bytes) -> list[Any] | dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(entry := json.loads(line), list | dict):
+            return entry
+    return {"note": asdict(Note(NoteKind.GAP, "damaged-record", DAMAGED, time.time()))}
 
 
 def _save_run(db: sqlite3.Connection, run: dict[str, Any]) -> None:

@@ -13,6 +13,8 @@ from pathlib import Path
 FOLDER = "live"
 SUFFIX = ".jsonl"
 BATCH_BYTES = 128 * 1024
+# Its writer keeps this much too: a whole usual run, should something overwrite the file.
+HEAD_BYTES = 1024 * 1024
 
 
 class Journal:
@@ -23,6 +25,7 @@ class Journal:
         self._path = home / FOLDER / f"{run_id}{SUFFIX}"
         self._fd = -1
         self._on_disk = 0
+        self._head = bytearray()
         self._in_memory = bytearray()
 
     @staticmethod
@@ -62,6 +65,8 @@ class Journal:
 
     def append(self, line: bytes) -> None:
         """Raises OSError the first time that the disk refuses. The line is kept even then."""
+        if len(self._head) < HEAD_BYTES:
+            self._head += line
         try:
             while line and self.is_all_on_disk:
                 written = os.write(self._fd, line)
@@ -97,6 +102,8 @@ class Journal:
         weakref.finalize(self, os.close, fd)
 
     def _read(self, offset: int, size: int) -> bytes:
+        if offset < len(self._head):
+            return bytes(self._head[offset : offset + size])
         on_disk = self._on_disk
         data = os.pread(self._fd, min(size, on_disk - offset), offset) if offset < on_disk else b""
         start = offset + len(data) - on_disk
