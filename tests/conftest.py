@@ -2,7 +2,10 @@ import ssl
 from contextlib import closing
 
 import pytest
-from support import Guard, Provider
+
+pytest.register_assert_rewrite("support")
+
+from support import Guard, Provider  # noqa: E402
 
 
 @pytest.fixture

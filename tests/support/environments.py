@@ -15,6 +15,12 @@ from support.paths import ENVIRONMENTS
 
 UV = str(Path(sys.executable).parent / "uv")
 
+SDK_ENVIRONMENTS = {
+    "old-sdks": (["openai==1.109.1", "anthropic==0.125.0", "google-genai==1.75.0"], None),
+    "python3.9": (["openai==2.48.0", "anthropic==0.125.0", "google-genai==1.47.0"], "3.9"),
+    "python3.13": (["openai==3.77.0", "anthropic==2.25.0", "google-genai==3.12.0"], "3.13"),
+}
+
 
 def missing(what):
     """Skip the test, except in CI, where a skip would hide that it never ran."""
@@ -47,6 +53,19 @@ def build_environment(name, requirements, python=None):
     return built
 
 
+def sdk_python(name):
+    """An interpreter with the three SDKs: ours for "current", else one of SDK_ENVIRONMENTS."""
+    return sys.executable if name == "current" else build_environment(name, *SDK_ENVIRONMENTS[name])
+
+
+def in_namespace(*kinds):
+    """The start of a command that runs the rest in new namespaces, as `unshare` names them."""
+    prefix = ["unshare", "--map-root-user", *kinds]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
+        pytest.skip("namespaces are not permitted here")
+    return prefix
+
+
 def uv(*arguments):
     subprocess.run([UV, "--quiet", *map(str, arguments)], check=True)
 
@@ -56,7 +75,7 @@ def _working_python(version):
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     by_uv = subprocess.run([UV, "python", "find", version], capture_output=True, text=True)
     candidates = [
-        shutil.which(f"python{version}"),
+        *(shutil.which(f"python{version}", path=folder) for folder in os.get_exec_path()),
         by_uv.stdout.strip(),
         *pyenv.glob(f"versions/{version}.*/bin/python"),
     ]
