@@ -7,6 +7,7 @@ throwaway environment. Run this after each upgrade of genai-prices, and read the
 """
 
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -25,23 +26,35 @@ MEDIA_MAKERS = ("vertex_ai-image-models", "vertex_ai-video-models")
 TEXT_MODES = ("chat", "responses", "completion", "realtime")
 
 HEADER = """\
-# What genai-prices lacks. Written by scripts/refresh_prices.py, from facts in LiteLLM's table (MIT).
-# Token rates are USD per million; fees are USD each. "*" holds the fees that apply where a model
-# has none of its own.
+# What genai-prices lacks. Token rates are USD per million; fees are USD each.
+# Written by scripts/refresh_prices.py, from facts in LiteLLM's price table (MIT).
+as-of = {today}
+
+# For a model that has none of its own.
+[fees]
+web-search = 0.01
+file-search = 0.0025
+code-interpreter = 0.03
+
+[price]
 """
 
 # Neither table has these. Where a rate depends on size or quality, it is the dearest.
 BY_HAND: dict[str, Entry] = {
-    "*": {"web-search": 0.01, "file-search": 0.0025, "code-interpreter": 0.03},
     "claude-3-5-haiku": {"max-output-tokens": 8192},
     "claude-3-5-sonnet": {"max-output-tokens": 8192},
+    "claude-3-7-sonnet": {"max-output-tokens": 64000},
     "claude-3-haiku": {"max-output-tokens": 4096},
     "claude-3-opus": {"max-output-tokens": 4096},
+    "claude-opus-4-0": {"max-output-tokens": 32000},
+    "claude-opus-4-1": {"max-output-tokens": 32000},
+    "claude-sonnet-4-0": {"max-output-tokens": 64000},
     "dall-e-2": {"input": 0, "output": 0, "image": 0.02},
     "dall-e-3": {"input": 0, "output": 0, "image": 0.12},
     "gemini-1.5-flash": {"max-output-tokens": 8192},
     "gemini-1.5-pro": {"max-output-tokens": 8192},
     "gemini-2.0-flash": {"max-output-tokens": 8192},
+    "gemini-3-pro-preview": {"max-output-tokens": 65536},
     "imagen-4.0-fast-generate-001": {"input": 0, "output": 0, "image": 0.02},
     "imagen-4.0-generate-001": {"input": 0, "output": 0, "image": 0.04},
     "imagen-4.0-ultra-generate-001": {"input": 0, "output": 0, "image": 0.06},
@@ -57,7 +70,7 @@ def latest_table() -> str:
 
 def lacking(name: str, row: dict[str, Any], on_vertex: dict[str, Any]) -> Entry:
     entry = {}
-    # Only the three main providers' rates are kept, to keep the file small.
+    # Only the main providers' rates are kept, to keep the file small.
     if row["litellm_provider"] not in ("deepseek", "xai") and not genai.find(name, "", time.time()):
         entry = litellm.rates_of(row)
         if not entry:
@@ -77,14 +90,21 @@ def collect(table: dict[str, Any]) -> dict[str, Entry]:
     for key, row in table.items():
         name = key.rpartition("/")[2].lower()
         by_size = key.count("/") > 1 or ("/" in key and row.get("litellm_provider") == "openai")
-        wanted = row.get("litellm_provider") in MAKERS + MEDIA_MAKERS and not by_size
+        trial = re.search(r"-(beta|gv2|eap|exp)\b", name)
+        provider = row.get("litellm_provider")
+        embeds = (
+            provider == "bedrock"
+            and row.get("mode") == "embedding"
+            and re.match("cohere|amazon", key)
+        )
+        wanted = (provider in MAKERS + MEDIA_MAKERS or embeds) and not (by_size or trial)
         if wanted and (entry := lacking(name, row, table.get(f"vertex_ai/{name}", {}))):
             entries.setdefault(name, entry)
     # A dated name needs no line of its own where the undated one says the same.
     return {
         name: entry
         for name, entry in sorted(entries.items())
-        if all(entries.get(other) != entry for other in names.spellings(name)[1:])
+        if not any(entry.items() <= entries.get(n, {}).items() for n in names.spellings(name)[1:])
     }
 
 
@@ -97,7 +117,7 @@ def main() -> None:
     text = Path(sys.argv[1]).read_text(encoding="utf-8") if sys.argv[1:] else latest_table()
     entries = collect(json.loads(text))
     lines = "".join(line(name, entry) for name, entry in entries.items())
-    TARGET.write_text(f"{HEADER}as-of = {date.today()}\n\n[price]\n{lines}", encoding="utf-8")
+    TARGET.write_text(HEADER.format(today=date.today()) + lines, encoding="utf-8")
     print(f"wrote {len(entries)} entries to {TARGET}")
 
 

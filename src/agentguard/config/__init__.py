@@ -31,9 +31,10 @@ def load_settings(
     cwd = cwd or _current_folder()
     given = {spelling(key): value for key, value in flags.items() if value not in (None, [], ())}
     file = _choose_file(given.pop("config", environ.get("AGENTGUARD_CONFIG")), cwd)
+    in_file = read_file(file) if file else {}
     layers = (
         {"price": read_prices(paths.user_prices(environ))},
-        read_file(file) if file else {},
+        in_file,
         _read_variables(environ),
         _read_flags(given),
     )
@@ -48,12 +49,17 @@ def load_settings(
         raise ConfigError("--pool-url needs a pool to hold, such as --pool team=50/day")
     limits = replace(Settings().limits, **_take(values, Limits))
     loops = LoopSettings(**_take(values, LoopSettings))
-    return Settings(limits=limits, loops=loops, config_file=file, **values)
+    values.update(config_file=file, file_limits=_limits_among(in_file))
+    return Settings(limits=limits, loops=loops, **values)
 
 
 def read_file_limits(path: Path) -> dict[str, object]:
     """The fields of Limits that a config file sets. None lifts a limit."""
-    return _take({field_name(key): value for key, value in read_file(path).items()}, Limits)
+    return _limits_among(read_file(path))
+
+
+def _limits_among(values: Mapping[str, object]) -> dict[str, object]:
+    return _take({field_name(key): value for key, value in values.items()}, Limits)
 
 
 def _current_folder() -> Path:

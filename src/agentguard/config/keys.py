@@ -90,6 +90,13 @@ def _url(value: object, *schemes: str) -> str:
     return value.strip()
 
 
+def _pool_url(value: object) -> str:
+    url = _url(value, "redis", "rediss", "valkey", "valkeys", "unix")
+    if not url.startswith("unix") and not re.fullmatch(r"(/[0-9]{0,5})?", urlsplit(url).path):
+        raise ConfigError("only a database number may follow the host, as in redis://host:6379/0")
+    return url
+
+
 def _upstreams(value: object) -> dict[str, str]:
     if not isinstance(value, Mapping):
         pairs = [item.partition("=") for item in _items(value)]
@@ -129,7 +136,7 @@ KEYS: dict[str, Parser] = {
     "allow-unmetered": _switch,
     "allow-raise": _switch,
     "pool": _or_none(_pool),
-    "pool-url": _or_none(lambda value: _url(value, "redis", "rediss", "valkey", "valkeys", "unix")),
+    "pool-url": _or_none(_pool_url),
     "gateway": _switch,
     "upstream": _upstreams,
     "github": _switch,

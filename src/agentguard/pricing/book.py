@@ -6,13 +6,14 @@ from decimal import Decimal
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentguard.money import NANOS_PER_USD, Nanos
 from agentguard.pricing import names
-from agentguard.pricing.entries import FEES, TOKEN_RATES, Entry, parse_prices
+from agentguard.pricing.entries import FEES, PIECE_RATES, TOKEN_RATES, Entry, parse_prices
 from agentguard.pricing.price import FREE, Bands, Price, Rates
 from agentguard.tomlfile import read_toml
+from agentguard.units import parse_usd
 
 if TYPE_CHECKING:
     from agentguard.pricing.litellm import Table
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 _STEADY_SECONDS = 1800  # rates change by date or by time of day, always on a UTC half hour
 _MOST_CACHED = 4096
 _LONGEST_NAME = 2048  # Bedrock's limit for an ARN
-_TOOL_FEES = ("web-search", "file-search", "code-interpreter")
 
 
 class PriceBook:
@@ -58,7 +58,7 @@ class PriceBook:
             )
             own = _first(self._overrides, names.spellings(model)) | own
         listed = self._listed(model, host, at)
-        if "input" in own or (listed is None and own.keys() & set(FEES)):
+        if "input" in own or (listed is None and own.keys() & set(PIECE_RATES)):
             price = _own_price(model, own, listed)
         elif listed and own:
             price = _with_fees(replace(listed, source="override"), own, replacing=True)
@@ -76,27 +76,27 @@ class PriceBook:
 
         name, hostname = names.wire_name(model), names.split_host(host)[0]
         # A gateway's provider:model has the shape of Ollama's name:tag.
-        if names.looks_local(name, host) and not genai.find(name.partition(":")[2], "", at):
+        if names.looks_free(name, host) and not genai.find(name.partition(":")[2], "", at):
             return replace(FREE, model=name)
-        entries, as_of = _shipped()
-        facts = _first(entries, names.spellings(name))
+        entries, _, as_of = _shipped()
+        facts = _merged(entries, names.spellings(name))
         exact = _first(entries, [name, names.plain_name(name)])
         if "input" in exact:
             price = Price(name, "agentguard", as_of, _bands(exact))
         elif found := genai.find(name, hostname, at):
             price = found
-            facts = facts or _first(entries, names.spellings(found.model))
+            facts = facts or _merged(entries, names.spellings(found.model))
         elif "input" in facts:
             price = Price(name, "agentguard", as_of, _bands(facts))
         elif self._litellm and (entry := self._litellm.find(name, hostname)):
-            price = Price(name, "litellm", f"version {self._litellm.version}", _bands(entry))
+            price = Price(name, "litellm", self._litellm.version, _bands(entry))
             facts = entry | facts
         else:
             return None
         if names.is_bedrock_id(name):  # its regional ids are listed with the premium included
             facts = {key: value for key, value in facts.items() if key != "regional-multiplier"}
         price = replace(price, always_regional=names.is_regional(hostname, name))
-        return _with_facts(_with_fees(price, _shipped()[0]["*"]), facts)
+        return _with_facts(_with_fees(price, _shipped().fees), facts)
 
     @cached_property
     def _litellm(self) -> "Table | None":
@@ -105,14 +105,25 @@ class PriceBook:
         return Table.installed()
 
 
+class _Shipped(NamedTuple):
+    entries: dict[str, Entry]
+    fees: Rates  # for a model that has none of its own
+    as_of: str
+
+
 @cache
-def _shipped() -> tuple[dict[str, Entry], str]:
+def _shipped() -> _Shipped:
     document = read_toml(Path(__file__).with_name("pricing.toml"))
-    return parse_prices(document["price"]), str(document["as-of"])
+    fees = {key: parse_usd(fee) for key, fee in document["fees"].items()}
+    return _Shipped(parse_prices(document["price"]), fees, str(document["as-of"]))
 
 
 def _first(entries: Mapping[str, Entry], spellings: list[str]) -> Entry:
     return next((entries[name] for name in spellings if name in entries), {})
+
+
+def _merged(entries: Mapping[str, Entry], spellings: list[str]) -> Entry:
+    return {key: value for name in spellings[::-1] for key, value in entries.get(name, {}).items()}
 
 
 def _own_price(model: str, own: Entry, listed: Price | None) -> Price:
@@ -121,8 +132,8 @@ def _own_price(model: str, own: Entry, listed: Price | None) -> Price:
     price = Price(names.wire_name(model), "override", "", _bands(writes | own))
     if listed:
         price = replace(price, max_output_tokens=listed.max_output_tokens)
-        price = _with_fees(price, {k: v for k, v in listed.bands[0].items() if k in _TOOL_FEES})
-    return _with_fees(price, _shipped()[0]["*"])
+        price = _with_fees(price, listed.bands[0])
+    return _with_fees(price, _shipped().fees)
 
 
 def _bands(entry: Entry) -> Bands:

@@ -1,5 +1,6 @@
 """The format of pricing.toml, of `price` in a config file and of --price."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -26,12 +27,15 @@ TOKEN_RATES = (
     "image-output",
 )
 # USD each. The keys of Usage.units, and the call itself.
-FEES = ("web-search", "file-search", "code-interpreter", "image", "second", "character", "call")
+PIECE_RATES = ("image", "second", "character", "call")
+FEES = ("web-search", "file-search", "code-interpreter", *PIECE_RATES)
 
 
 def _model_name(value: object) -> str:
     if not isinstance(value, str) or not value.strip() or not value.isprintable():
         raise ConfigError(f"{shown(value)} is not a model name")
+    if "*" in value:
+        raise ConfigError(f"{shown(value)} has a wildcard; name each model")
     return value.strip().lower()
 
 
@@ -64,11 +68,10 @@ def parse_prices(value: object) -> dict[str, Entry]:
 
 def read_prices(path: Path) -> dict[str, Entry]:
     """The entries of a pricing file, or none if there is no such file."""
-    try:
-        path.stat()
-    except OSError:
-        return {}
-    document = read_toml(path)
+    return prices_in(read_toml(path), path) if os.path.exists(path) else {}
+
+
+def prices_in(document: Mapping[str, Any], path: Path) -> dict[str, Entry]:
     for key in document.keys() - {"price", "as-of"}:
         raise ConfigError(f'{path}: unknown key {shown(key)}; prices go under [price."MODEL"]')
     try:

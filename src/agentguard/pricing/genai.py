@@ -41,8 +41,12 @@ _TIERS = {
 }
 # Nobody else runs these makers' models, so a reseller's price is close to theirs.
 _CLOSED_MAKERS = ("openai", "anthropic", "google", "x-ai")
-# After this day the Gemini API sent Gemini 2.5 calls to newer models. Vertex kept the old rates.
+# After this day the Gemini API sent these models' calls to newer ones. Vertex kept the old rates.
+_REROUTED = ("gemini-2.5-pro", "gemini-2.5-flash")
 _BEFORE_REROUTING = datetime(2026, 11, 30, tzinfo=UTC)
+_SPECIAL = re.compile(
+    r"audio|image|live|realtime|search|transcribe|tts|vision|healthcare|law|ft-|:"
+)
 # What may follow a known name without making it another model.
 _SAME_MODEL = re.compile(
     r"([-.@]?(\d{2,}+|v\d|preview|latest|exp|default|customtools))*+(:.*)?", re.ASCII
@@ -54,15 +58,22 @@ def find(name: str, hostname: str, at: float) -> Price | None:
         for model in provider.models:
             if model.is_match(spelling) and _names_same_model(model.match, spelling):
                 when = datetime.fromtimestamp(at, UTC)
-                if names.is_vertex(hostname) and model.id.startswith("gemini-2.5"):
+                if names.is_vertex(hostname) and model.id in _REROUTED:
                     when = min(when, _BEFORE_REROUTING)
                 if price := _price(model, when, hostname):
                     return price
     return None
 
 
-def model_names(provider_id: str) -> list[str]:
-    return [model.id for model in _PROVIDERS[provider_id].models if not model.deprecated]
+def main_models() -> list[str]:
+    """The chat models of OpenAI, Anthropic and Google."""
+    families = {"openai": r"gpt-\d|o\d", "anthropic": "claude-", "google": r"gemini-\d"}
+    return [
+        model.id
+        for provider, family in families.items()
+        for model in _PROVIDERS[provider].models
+        if re.match(family, model.id) and not (model.deprecated or _SPECIAL.search(model.id))
+    ]
 
 
 def _places_to_look(name: str, hostname: str) -> Iterator[tuple[types.Provider, str]]:
@@ -113,7 +124,7 @@ def _price(model: types.ModelInfo, when: datetime, hostname: str) -> Price | Non
         rates = model.get_prices(when, {key: value, "speed": tier})
         if rates != standard:
             tiers[tier] = _bands(rates)
-    return Price(model.id, "genai-prices", f"version {genai_prices.__version__}", bands, tiers)
+    return Price(model.id, "genai-prices", genai_prices.__version__, bands, tiers)
 
 
 def _is_free(model_id: str, hostname: str) -> bool:

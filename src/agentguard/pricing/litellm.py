@@ -69,17 +69,22 @@ def rates_of(row: dict[str, Any]) -> Entry:
         ours: rate * 10**6 for ours, key in _PER_TOKEN.items() if (rate := _number(row.get(key)))
     }
     if entry:
-        entry = {"input": Decimal(0), "output": Decimal(0)} | entry | _long_context(row)
+        for side in ("input", "output"):  # usage is not always split by kind
+            kinds = (entry.get(f"{kind}-{side}", Decimal(0)) for kind in ("audio", "image"))
+            entry.setdefault(side, max(kinds))
+        entry |= _long_context(row)
         searches = row.get("search_context_cost_per_query")
         if isinstance(searches, dict) and (fee := max(map(_number, searches.values()), default=0)):
             entry["web-search"] = fee
     else:
         fees = {ours: max(_number(row.get(k)) for k in keys) for ours, keys in _PER_PIECE.items()}
-        if entry := {ours: fee for ours, fee in fees.items() if fee}:
-            entry = {"input": Decimal(0), "output": Decimal(0)} | entry
-    if entry and (most := int(_number(row.get("max_output_tokens")))):
-        entry["max-output-tokens"] = most
-    return entry
+        if row.get("mode") not in ("image_generation", "image_edit"):
+            fees["call"] = fees.pop("image")  # how they list a price for each song
+        if any(fees.values()):
+            entry = {"input": Decimal(0), "output": Decimal(0)}
+            entry |= {ours: fee for ours, fee in fees.items() if fee}
+    most = int(_number(row.get("max_output_tokens")))
+    return {**entry, "max-output-tokens": most} if entry and most else entry
 
 
 def _long_context(row: dict[str, Any]) -> Entry:

@@ -7,7 +7,7 @@ _BEDROCK_VENDOR = re.compile(
     r"(?:[a-z-]{2,6}\.)?(?:ai21|amazon|anthropic|cohere|deepseek|google|meta|minimax|mistral"
     r"|moonshot(?:ai)?|nvidia|openai|qwen|writer|xai|zai)\.(?=[a-z])"
 )
-_DATE = re.compile(r"-(?:20\d\d-?\d\d-?\d\d|latest)$|:latest$")
+_DATE = re.compile(r"[-_](?:20\d\d-?\d\d-?\d\d|latest)$|:latest$")
 _REVISION = re.compile(r"-(?:00\d|[01]\d[0-3]\d)$")  # gemini-2.0-flash-001, gpt-4-0613
 _HOSTED = re.compile(
     r"claude|gemini|grok|gpt-\d|\bo\d\b|v\d+:\d+$|^(?:ft|openai|azure|groq|together|fireworks):"
@@ -26,6 +26,8 @@ def wire_name(model: str) -> str:
 
 def plain_name(name: str) -> str:
     """As the model's maker spells it, without a router's, Bedrock's or Vertex's additions."""
+    if tuned := re.match(r"ft:([^:]+)|([^/]+?)\.ft-", name):  # OpenAI's spelling, or Azure's
+        return f"ft:{tuned[1] or tuned[2]}"
     name = name.rpartition("/")[2]
     if vendor := _BEDROCK_VENDOR.match(name):
         name = re.sub(r"-v\d+(:\w+)*$", "", name[vendor.end() :])
@@ -40,9 +42,10 @@ def spellings(model: str) -> list[str]:
     """The names under which an entry covers this model, the most exact first."""
     name = wire_name(model)
     plain = plain_name(name)
+    anywhere = re.sub(r"^[a-z-]+\.(?=[a-z0-9]+\.)", "", name) if is_bedrock_id(name) else name
     general = [_REVISION.sub("", undated(each)) for each in (name, plain)]
     dashed = general[1].replace(".", "-") if plain.startswith("claude") else plain
-    return list(dict.fromkeys([model.strip().lower(), name, plain, *general, dashed]))
+    return list(dict.fromkeys([model.strip().lower(), name, anywhere, plain, *general, dashed]))
 
 
 def is_bedrock_id(name: str) -> bool:
@@ -67,9 +70,11 @@ def is_regional(hostname: str, name: str) -> bool:
     return hostname.endswith(".api.openai.com")
 
 
-def looks_local(name: str, host: str) -> bool:
-    """Ollama's port, or one of its name:tag models on this machine."""
+def looks_free(name: str, host: str) -> bool:
+    """Ollama's port, its name:tag models on this machine, or OpenRouter's free models."""
     hostname, port = split_host(host)
+    if hostname == "openrouter.ai":
+        return name.endswith(":free")
     if name.endswith((":cloud", "-cloud")):
         return False
     if port == OLLAMA_PORT:
