@@ -1,10 +1,13 @@
 """The JSON report. Calls are streamed, so its memory does not grow with them."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
+
+import msgspec
 
 from agentguard.money import Nanos, to_usd
 from agentguard.record import CallRecord, Finding, Limits, Outcome, RunRecord
@@ -43,9 +46,13 @@ def runs_json(runs: Iterable[tuple[RunRecord, Spend]]) -> Iterator[str]:
     yield "\n"
 
 
-def dumps(value: object, indent: int | None = None) -> str:
-    # CI runners act on "##[" anywhere in a line of a log.
-    return json.dumps(value, indent=indent).replace("##", "#\\u0023")
+def dumps(value: object, indent: int = 0) -> str:
+    text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
+    if text.isascii() and "##" not in text and "\x7f" not in text:
+        return text
+    # A terminal acts on some characters that JSON allows, and a CI runner on "##[".
+    escaped = re.sub(r"[^\0-~]+", lambda match: json.dumps(match[0])[1:-1], text)
+    return escaped.replace("##", "#\\u0023")
 
 
 def run_fields(record: RunRecord, spend: Spend) -> dict[str, Any]:
@@ -80,10 +87,8 @@ def usd(amount: Nanos | None) -> float | None:
     return None if amount is None else to_usd(amount)
 
 
-def timestamp(moment: float | None) -> str | None:
-    if moment is None:
-        return None
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+def timestamp(moment: float | None) -> datetime | None:
+    return None if moment is None else datetime.fromtimestamp(moment, UTC)
 
 
 def _array(items: Iterable[object], indent: str = "") -> Iterator[str]:

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from agentguard.errors import AgentGuardError
 from agentguard.report import words
-from agentguard.report.as_json import run_json
 from agentguard.report.files import save
 from agentguard.report.text import announce, write_stderr
 from agentguard.settings import Settings
@@ -30,6 +29,8 @@ def publish(writer: RunWriter, settings: Settings) -> None:
             _tell(run, settings.quiet)
         if settings.report_json:
             with _guarded("the JSON report"):
+                from agentguard.report.as_json import run_json
+
                 save(settings.report_json, run_json(run, previews=False))
         if settings.junit_xml:
             with _guarded("the JUnit report"):

@@ -61,7 +61,7 @@ class History:
             "schema": as_json.SCHEMA,
             "since": as_json.timestamp(self.which.since),
             "until": as_json.timestamp(self.which.until),
-            "name": self.which.name,
+            "name": self.which.parameters()["name"],
             "runs": self.runs,
             **as_json.spend_fields(self.spend),
             "stops": self.stops,

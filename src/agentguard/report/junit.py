@@ -21,7 +21,7 @@ def run_junit(run: StoredRun) -> str:
         "time": seconds,
     }
     root = Element("testsuites", totals)
-    started = (timestamp(record.started) or "")[:19]  # the schema allows no fraction or zone
+    started = f"{timestamp(record.started):%Y-%m-%dT%H:%M:%S}"  # the schema allows no zone
     suite = SubElement(root, "testsuite", totals, skipped="0", timestamp=started)
     properties = SubElement(suite, "properties")
     for name, value in outputs(run).items():

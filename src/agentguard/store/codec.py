@@ -1,25 +1,16 @@
 """Records as journal lines and table rows, and back."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from agentguard.masking import mask
-from agentguard.record import (
-    CallRecord,
-    Evidence,
-    Finding,
-    Limits,
-    Note,
-    NoteKind,
-    Outcome,
-    RunRecord,
-    Stop,
-    StopReason,
-)
+from agentguard.record import CallRecord, Finding, Note, Outcome, RunRecord
+
+Record = TypeVar("Record", RunRecord, Finding, Note)
 
 CALL_FIELDS = tuple(field.name for field in fields(CallRecord))
 # Past this a count is nonsense from a provider, and SQLite's sums of it would overflow.
@@ -78,24 +69,11 @@ def to_call(row: Sequence[Any]) -> CallRecord:
     return call
 
 
-def to_run(text: str) -> RunRecord:
-    record = json.loads(text)
-    record["limits"] = Limits(**record["limits"])
-    if stop := record["stop"]:
-        record["stop"] = Stop(StopReason(stop["reason"]), stop["message"], stop["advice"])
-    return RunRecord(**record)
+@cache
+def decoder(kind: type[Record]) -> Callable[[str], Record]:
+    import msgspec  # not before it is needed: the agent's start waits for this module
 
-
-def to_finding(text: str) -> Finding:
-    record = json.loads(text)
-    record["stops"] = record["stops"] and StopReason(record["stops"])
-    record["evidence"] = tuple(Evidence(**step) for step in record["evidence"])
-    return Finding(**record)
-
-
-def to_note(text: str) -> Note:
-    record = json.loads(text)
-    return Note(**record | {"kind": NoteKind(record["kind"])})
+    return msgspec.json.Decoder(kind, strict=False).decode
 
 
 @lru_cache(maxsize=256)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 FOLDER = "live"
 SUFFIX = ".jsonl"
-BATCH_BYTES = 128 * 1024
+BATCH_BYTES = 32 * 1024  # decoding one holds the GIL, and with it the next call
 # Its writer keeps this much too: a whole usual run, should something overwrite the file.
 HEAD_BYTES = 1024 * 1024
 

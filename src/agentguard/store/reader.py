@@ -79,7 +79,7 @@ class Store:
         sums = f"SELECT run, {_TOTALS} FROM spend WHERE run IN (SELECT key {chosen}) GROUP BY run"
         spends = {key: Spend(*rest) for key, *rest in self._db.execute(sums, which.parameters())}
         for key, text in self._db.execute(f"SELECT key, record {chosen}", which.parameters()):
-            yield codec.to_run(text), spends.get(key, Spend())
+            yield codec.decoder(RunRecord)(text), spends.get(key, Spend())
 
     def endings(self, which: RunFilter) -> dict[str | None, int]:
         """How many runs stopped for each reason. None counts those that were not stopped."""

@@ -3,11 +3,12 @@
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from agentguard.errors import StoreError
 from agentguard.money import Nanos
-from agentguard.record import CallRecord, Outcome
+from agentguard.record import CallRecord, Finding, Note, Outcome, RunRecord
 from agentguard.store import codec
 from agentguard.store.database import SUMS
 
@@ -44,13 +45,13 @@ class StoredRun:
         if row is None:
             raise StoreError(f"The record of run {run_id} is damaged.")
         self._db, self._key = db, row[0]
-        self.record = record = codec.to_run(row[1])
+        self.record = record = codec.decoder(RunRecord)(row[1])
         remarks = "SELECT kind, record FROM remarks WHERE run = ? ORDER BY rowid"
         for kind, text in db.execute(remarks, (self._key,)):
             if kind == "finding":
-                record.findings.append(codec.to_finding(text))
+                record.findings.append(codec.decoder(Finding)(text))
             else:
-                record.notes.append(codec.to_note(text))
+                record.notes.append(codec.decoder(Note)(text))
         self.recorded = True  # False if `agentguard report` will not find it
         self.running = record.ended is None
         self.duration = max(0.0, (record.ended or time.time()) - record.started)
@@ -83,7 +84,7 @@ class StoredRun:
 
     def last_activity(self) -> float:
         (moment,) = self._select("max(coalesce(ended, started))", "").fetchone()
-        return moment or self.record.started
+        return float(moment or self.record.started)
 
     def waits(self) -> tuple[int, float]:
         """How many calls waited for budget, and for how many seconds in all."""
@@ -100,13 +101,11 @@ class StoredRun:
 
     def cumulative_cost(self, points: int) -> list[Nanos]:
         """What had been spent at the end of each of so many equal parts of the run."""
-        costs = [0] * points
-        step = self.duration / points or 1.0
-        for moment, cost in self._select("started, cost", "AND cost > 0"):
-            costs[max(0, min(points - 1, int((moment - self.record.started) / step)))] += cost
-        for index in range(1, points):
-            costs[index] += costs[index - 1]
-        return costs
+        part = "max(0, min(?2 - 1, CAST((started - ?3) * ?2 / ?4 AS INTEGER)))"
+        query = f"SELECT {part}, sum(cost) FROM calls WHERE run = ?1 AND cost > 0 GROUP BY 1"
+        values = self._key, points, self.record.started, self.duration or 1.0
+        costs = dict(self._db.execute(query, values))
+        return list(accumulate(costs.get(index, 0) for index in range(points)))
 
     def _share(self, clause: str, *values: object) -> Share:
         return Share(*self._select("count(*), coalesce(sum(cost), 0)", clause, *values).fetchone())

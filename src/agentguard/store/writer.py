@@ -122,4 +122,6 @@ class RunWriter:
         if not isinstance(error, StoreError):
             cause = f"{self._home}: {getattr(error, 'strerror', None) or error}."
         message = f"This run is not recorded, though its limits hold. {cause}"
-        self.run.notes.append(Note(NoteKind.WARNING, NOT_RECORDED, message, time.time()))
+        self.run.notes.append(
+            Note(NoteKind.WARNING, NOT_RECORDED, codec.encodable(message), time.time())
+        )
