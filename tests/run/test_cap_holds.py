@@ -1,0 +1,108 @@
+"""The provider's own bill ends near the cap and never above it, however the agent spends."""
+
+import pytest
+from support import Answer, agent, python
+from support.checks import assert_report_equals_bill, assert_stopped
+from support.environments import SDK_ENVIRONMENTS, sdk_python
+
+SCENARIOS = [
+    "sequential",
+    "threads",
+    "tasks",
+    "forks",
+    "scrubbed_child",
+    "streams",
+    "abandoned_streams",
+    "no_output_cap",
+    "huge_output_cap",
+    "uncapped_threads",
+    "growing_history",
+    "stubborn",
+]
+QUICK = {
+    "openai": SCENARIOS,
+    "responses": ["streams"],
+    "anthropic": ["threads", "abandoned_streams"],
+    "gemini": ["tasks", "no_output_cap"],
+}
+CASES = [
+    pytest.param(
+        environment,
+        sdk,
+        scenario,
+        marks=() if environment == "current" and scenario in quick else pytest.mark.matrix,
+    )
+    for environment in ["current", *SDK_ENVIRONMENTS]
+    for sdk, quick in QUICK.items()
+    for scenario in SCENARIOS
+    if environment == "current" or sdk != "responses"
+]
+
+
+def long_answers(call):
+    return Answer(f"Answer {call.number}", output_tokens=2000, chunks=2, delay=0.005)
+
+
+def assert_held_near_one_dollar(result, provider):
+    assert_stopped(result, "cost", 123)
+    assert 0.85 <= provider.bill <= 1
+    assert provider.rejections == []
+
+
+@pytest.mark.parametrize(("environment", "sdk", "scenario"), CASES)
+def test_with_the_official_sdks(guard, provider, environment, sdk, scenario):
+    provider.script = long_answers
+    spender = agent("spender", sdk, scenario, interpreter=sdk_python(environment))
+    grace = "0.5s" if scenario == "stubborn" else "30s"
+    result = guard.run(f"--max-cost 1 --kill-after {grace}", spender)
+    assert_held_near_one_dollar(result, provider)
+    if scenario == "abandoned_streams":
+        assert provider.bill <= result.report["cost_usd"] + 1e-6 <= 1 + 1e-6
+    else:
+        assert_report_equals_bill(result, provider)
+
+
+@pytest.mark.parametrize("gzip", [False, True])
+@pytest.mark.parametrize(
+    "library", ["requests", "aiohttp", "httpx", "httpx-async", "httpx2", "httpx2-async"]
+)
+def test_with_handwritten_calls(guard, provider, library, gzip):
+    provider.script = lambda call: Answer(
+        f"Answer {call.number}", output_tokens=2000, chunks=1, gzip=gzip
+    )
+    result = guard.run("--max-cost 1", agent("handwritten", library))
+    assert_held_near_one_dollar(result, provider)
+    assert_report_equals_bill(result, provider)
+
+
+def test_fifty_calls_at_once_over_threads_tasks_and_four_processes(guard, provider):
+    provider.script = lambda call: Answer(f"{call.number}", output_tokens=9990, delay=0.3)
+    source = """
+        import asyncio, os, httpx2
+        from plain import ask, in_threads, request
+
+        async def in_tasks(count):
+            async with httpx2.AsyncClient(timeout=None) as client:
+                calls = [request(f"task {n}", cap=9990) for n in range(count)]
+                await asyncio.gather(*(client.post(**call) for call in calls))
+
+        for process in range(3):
+            if os.fork() == 0:
+                in_threads(12, lambda n: ask(f"thread {n} of {process}", cap=9990))
+                os._exit(0)
+        asyncio.run(in_tasks(14))
+        for process in range(3):
+            os.wait()
+    """
+    result = guard.run("--max-cost 1", python(source))
+    assert_held_near_one_dollar(result, provider)
+    assert_report_equals_bill(result, provider)
+
+
+def test_the_default_cap_is_ten_dollars_and_is_said_first(guard, provider):
+    provider.script = lambda call: Answer(f"{call.number}", output_tokens=50_000)
+    source = "import plain\nfor n in range(100): plain.ask(n, cap=50_000)"
+    result = guard.run("", python(source))
+    assert_stopped(result, "cost", 123)
+    assert 8.5 <= provider.bill <= 10
+    assert "$10" in result.stderr.splitlines()[0]
