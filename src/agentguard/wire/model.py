@@ -58,6 +58,18 @@ class Usage:
     model: str | None = None  # where it is not the reply's model, as for an advisor
 
 
+@dataclass(slots=True)
+class Prompt:
+    """A request's input, cut into pieces that can be recognised when they are sent again."""
+
+    digests: tuple[int, ...] = ()  # one for each piece, the preamble's first
+    sizes: tuple[int, ...] = ()  # the most tokens that each piece can be
+    preamble_pieces: int = 0
+    loose_tokens: int = 0  # the most for whatever is in no piece
+    tool_tokens: int = 0  # allowed for what provider-side tools bring in
+    has_attachments: bool = False
+
+
 class Kind(Enum):
     CALL = "call"  # spends, and reports usage
     POLL = "poll"  # free, but may carry the usage of an earlier background call
@@ -84,6 +96,11 @@ class Request:
     region: str | None = None
     cache_write: Literal["short", "long"] | None = None  # the dearest that it asks for
     units: Mapping[str, float] = field(default_factory=dict)  # the most to reserve of Usage.units
+    prompt: Prompt = field(default_factory=Prompt)
+    joins_conversation: bool = False  # it is added to what `history.continues` names
+    websocket: bool = False
+    cap_fields: tuple[str, ...] = ()  # where an output cap goes, as dotted paths into the body
+    unreadable: str | None = None  # why the body was not understood: "is not valid JSON"
 
 
 @dataclass(slots=True)

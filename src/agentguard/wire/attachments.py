@@ -1,0 +1,99 @@
+"""Images, documents, audio and video in a message, and the tokens allowed for each."""
+
+import base64
+import re
+from typing import Any, NamedTuple
+
+from agentguard.wire.values import Json, either, obj, string
+
+IMAGE_TOKENS = 6_000
+REMOTE_TOKENS = 100_000  # a file given by URL or id, whose size the request does not show
+PAGE_TOKENS = 4_000  # a PDF page is read both as text and as a picture
+_BYTES_PER_PAGE = 4_000  # where the pages cannot be counted
+_BYTES_PER_TOKEN = {"audio": 30, "video": 25}  # at the lowest bit rates in common use
+_SHORTEST_CLIP_TOKENS = 2_000
+
+_MEDIA = ("image", "audio", "video")
+_HOLDERS = (
+    *("image_url", "audio_url", "video_url", "document_url", "input_audio", "file"),
+    *("inlineData", "inline_data", "fileData", "file_data"),
+    *("image", "audio", "video", "document"),
+)
+_CONTENT = ("data", "bytes", "file_data", "url", "uri", "fileUri", "file_uri", "file_url")
+_REFERENCES = ("file_id", "s3Location")
+_TYPES = {
+    *_MEDIA,
+    *("document", "input_image", "input_file", "input_audio", "input_video", "file"),
+    *("computer_screenshot", "container_upload"),
+}
+# Any message with an attachment has one of these keys, or ends a key with it.
+KEY_ENDINGS = (b'url"', b'ata"', b'ri"', b'source"', b'file_id"', b'images"', b'_generation_call"')
+
+
+class Attachment(NamedTuple):
+    digest: int
+    tokens: int
+    is_remote: bool
+
+
+def attachment(block: Json) -> Attachment | None:
+    """What a content block of any API attaches, if anything."""
+    kind = string(block.get("type"))
+    if kind == "image_generation_call":
+        return image(string(block.get("result")) or string(block.get("id")))
+    holder: Any = block if kind in _TYPES else None
+    for key in _HOLDERS:
+        if block.get(key) and kind != "text":
+            kind = kind or key
+            holder = block[key] if type(block[key]) is dict else {"url": block[key]}
+            break
+    if holder is None:
+        return None
+    source = obj(holder.get("source")) or holder
+    if source.get("type") in ("text", "content"):
+        return None
+    media_type = string(source.get("media_type") or either(source, "mimeType")) or kind
+    for key in _CONTENT:
+        if content := string(source.get(key)):
+            return _sized(media_type, content)
+    reference = next((source[key] for key in _REFERENCES if source.get(key)), None)
+    return _remote(media_type, str(reference)) if reference else None
+
+
+def image(content: str) -> Attachment:
+    return Attachment(hash(content), IMAGE_TOKENS, is_remote=False)
+
+
+def clip_tokens(medium: str, size: int) -> int:
+    return _SHORTEST_CLIP_TOKENS + size // _BYTES_PER_TOKEN[medium]
+
+
+def _remote(media_type: str, address: str) -> Attachment:
+    is_image = "image" in media_type or "screenshot" in media_type
+    return Attachment(hash(address), IMAGE_TOKENS if is_image else REMOTE_TOKENS, is_remote=True)
+
+
+def _sized(media_type: str, content: str) -> Attachment:
+    if content.startswith("data:"):
+        media_type, _, content = content.partition(",")
+    elif ":" in content[:16] or (len(content) < 256 and content.startswith("files/")):
+        return _remote(media_type, content)
+    size = len(content) * 3 // 4
+    if "image" in media_type or "screenshot" in media_type:
+        return image(content)
+    if medium := next((name for name in _BYTES_PER_TOKEN if name in media_type), None):
+        tokens = clip_tokens(medium, size)
+    elif content.startswith("JVBER") or "pdf" in media_type:
+        tokens = PAGE_TOKENS * (_pages(content) or 1 + size // _BYTES_PER_PAGE)
+    else:
+        tokens = PAGE_TOKENS + size
+    return Attachment(hash(content), tokens, is_remote=False)
+
+
+def _pages(content: str) -> int:
+    """How many pages a PDF declares; 0 if it keeps that in a compressed stream."""
+    try:
+        pdf = base64.b64decode(content.replace("-", "+").replace("_", "/") + "==")
+    except ValueError:
+        return 0
+    return len(re.findall(rb"/Type\s*/Page\b", pdf))
