@@ -21,3 +21,15 @@ class PoolError(AgentGuardError):
 
 class NoSuchRunError(StoreError):
     """The store holds no run with that id, or none at all."""
+
+
+class CommandError(AgentGuardError):
+    """The agent's command cannot be started."""
+
+    def __init__(self, message: str, exit_code: int) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
+class TranscriptError(AgentGuardError):
+    """A file of transcripts, or one line of it, cannot be read."""

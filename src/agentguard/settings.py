@@ -49,3 +49,4 @@ class Settings:
     name: str | None = None
     quiet: bool = False
     config_file: Path | None = None  # the file that was read, if any
+    file_limits: Mapping[str, object] = field(default_factory=dict)  # the Limits that it set

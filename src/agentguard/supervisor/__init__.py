@@ -1,0 +1,1 @@
+"""The only owner of processes, signals and the channel."""

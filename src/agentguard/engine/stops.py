@@ -1,0 +1,79 @@
+"""Why a run stopped, and what to do next."""
+
+import shlex
+
+from agentguard.budget.ledger import Ledger, Shortfall
+from agentguard.money import dollars
+from agentguard.record import Stop, StopReason
+from agentguard.units import format_duration
+from agentguard.wire.model import Request
+
+# The field of Limits behind each reason.
+LIMITS = {
+    StopReason.COST: "max_cost",
+    StopReason.TOKENS: "max_tokens",
+    StopReason.CALLS: "max_calls",
+    StopReason.RATE: "max_rate",
+    StopReason.DURATION: "max_duration",
+    StopReason.IDLE: "idle_timeout",
+}
+FLAGS = {reason: "--" + name.replace("_", "-") for reason, name in LIMITS.items()}
+FLAGS[StopReason.POOL] = "--pool"
+
+
+def amount(reason: StopReason, value: float) -> str:
+    if reason in (StopReason.COST, StopReason.POOL):
+        return dollars(int(value))
+    if reason is StopReason.RATE:
+        return f"{dollars(int(value))} a minute"
+    if reason in (StopReason.DURATION, StopReason.IDLE):
+        return format_duration(value)
+    return f"{int(value):,} {reason.value}" if value != 1 else f"1 {reason.value[:-1]}"
+
+
+def reached(reason: StopReason, limit: float) -> Stop:
+    if reason is StopReason.IDLE:
+        message = f"nothing was heard from a model call for {amount(reason, limit)}."
+    else:
+        message = f"the run reached its limit of {amount(reason, limit)}."
+    return Stop(reason, message, f"To allow more, raise {FLAGS[reason]}.")
+
+
+def cannot_pay(short: Shortfall, request: Request, ledger: Ledger, pool: str, cut: bool) -> Stop:
+    reason = short.reason
+    if reason is StopReason.POOL:
+        limit = f"the pool {pool}"
+    elif reason is StopReason.COST:
+        limit = f"the {amount(reason, ledger.limits.max_cost or 0)} cap"
+    else:
+        limit = f"the limit of {amount(reason, ledger.limits.max_tokens or 0)}"
+    advice = f"To allow more, raise {FLAGS[reason]}."
+    if cut:
+        return Stop(reason, f"{limit} cannot pay for the whole of the last reply.", advice)
+    message = (
+        f"{limit} cannot cover the next call. It may take {amount(reason, short.needed)} "
+        f"on {request.model}, with {amount(reason, short.left)} left."
+    )
+    if not request.editable and request.output_cap != 0:
+        advice = (
+            f"Its output cap cannot be edited: lower it in the agent, or raise {FLAGS[reason]}."
+        )
+    return Stop(reason, message, advice)
+
+
+def reply_cut(reason: StopReason, tokens: int) -> Stop:
+    message = f"a reply needed more than the {tokens:,} tokens that were left to pay for."
+    return Stop(reason, message, f"To allow more, raise {FLAGS[reason]}.")
+
+
+def unpriced(model: str) -> Stop:
+    line = shlex.quote(f"{model or 'MODEL'}=IN/OUT")
+    return Stop(
+        StopReason.UNPRICED,
+        f"{model or 'an unnamed model'} has no known price, so its cost cannot be limited.",
+        f"Set one in USD per million tokens: --price {line}",
+    )
+
+
+def unmetered(request: Request) -> str:
+    return f"a request to {request.host} starts spend that cannot be metered ({request.api})."

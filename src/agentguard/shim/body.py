@@ -1,0 +1,249 @@
+"""A reply's body on its way to the agent, with a copy going to the engine."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import sys
+import threading
+import time
+import weakref
+from collections import deque
+from typing import Any
+
+from .link import Line, Link, Message
+from .waiting import finish, running_loop
+
+# A stream is copied in batches, which keeps a fast one fast. Its first chunks go one by one,
+# since that is where an agent tends to put a stream aside.
+FIRST_CHUNKS = 8
+BATCH_SECONDS = 0.02
+BATCH_BYTES = 64 * 1024
+
+_EVENT_END = re.compile(rb"\r?\n\r?\n")
+_LINE_END = re.compile(rb"\n")
+_open_streams: weakref.WeakValueDictionary[int, Body] = weakref.WeakValueDictionary()
+
+
+class Reply:
+    """A response in some HTTP library, with its body still unread."""
+
+    status: int
+    content_type: str
+
+    async def read(self) -> bytes:
+        """The next chunk, or nothing at the end."""
+        raise NotImplementedError
+
+    def decode(self, chunk: bytes) -> bytes:
+        """Undo the content encoding, where `read` leaves that to the agent."""
+        return chunk
+
+    async def close(self) -> None:
+        raise NotImplementedError
+
+    def deliver(self, body: Body) -> Any:
+        """Return the library's response, which now reads from `body`."""
+        raise NotImplementedError
+
+
+async def ask(link: Link, line: Line, event: Message, body: bytes) -> tuple[Message, bytes]:
+    await line.send(event, body)
+    while True:
+        verdict, edited = await line.receive()
+        if verdict["do"] == "stop":
+            raise link.refusal(verdict)
+        if verdict["do"] != "wait":
+            return verdict, edited
+        if verdict.get("ending"):
+            _flush_output()
+        else:
+            # The budget that we wait for may be held by a stream that the agent has put aside.
+            for reference in _open_streams.valuerefs():
+                stream = reference()
+                if stream is not None:
+                    stream.catch_up(line)
+
+
+def _flush_output() -> None:
+    """TERM is coming, and would lose what the agent has printed to a pipe."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+
+
+class Body:
+    def __init__(self, link: Link, line: Line, reply: Reply, marks: str | None) -> None:
+        self.is_stream = False
+        self.is_filtered = False  # if so, the agent gets decoded bytes
+        self._link = link
+        self._line = line
+        self._reply = reply
+        self._marks = marks
+        self._ready: deque[bytes] = deque()  # read from the provider, not yet by the agent
+        self._error: BaseException | None = None
+        self._ended = False
+        self._uncopied = bytearray()
+
+    async def read_ahead(self) -> bytes:
+        """Read a reply that is not streamed. An error is kept for when the agent gets that far."""
+        self._ended = True
+        try:
+            while chunk := await self._reply.read():
+                self._ready.append(chunk)
+                self._uncopied += self._reply.decode(chunk)
+        except Exception as error:
+            self._error = error
+        finally:
+            await self._reply.close()
+        return self._take_uncopied()
+
+    def streamed(self) -> Body:
+        self.is_stream = True
+        self.is_filtered = bool(self._marks)
+        self._pattern = re.compile((self._marks or "").encode())
+        self._event_end = _LINE_END if "ndjson" in self._reply.content_type else _EVENT_END
+        self._partial_event = bytearray()
+        self._reads = 0
+        self._put_aside = True
+        self._copied_at = 0.0
+        self._said_paused = True
+        self._reading = threading.Lock()
+        self._catching_up: Any = None  # an asyncio task
+        self._loop = None if self._line.blocking else running_loop()
+        _open_streams[id(self)] = self
+        return self
+
+    async def read(self) -> bytes:
+        """The next chunk for the agent, or nothing at the end."""
+        if self.is_stream:
+            self._reads += 1
+            self._put_aside = False
+            if self._catching_up and not self._ready:
+                await sys.modules["asyncio"].wait([self._catching_up])
+            if not self._ready:
+                with self._reading:
+                    while not self._ready and not self._ended:
+                        await self._advance(for_agent=True)
+            self._put_aside = True
+        if self._ready:
+            return self._ready.popleft()
+        if self._error:
+            error, self._error = self._error, None
+            raise error
+        return b""
+
+    async def close(self) -> None:
+        if self.is_stream:
+            if self._catching_up:
+                self._catching_up.cancel()
+                await sys.modules["asyncio"].wait([self._catching_up])
+            await self._end()
+
+    def catch_up(self, waiter: Line) -> None:
+        """Read on into memory, until the agent comes back or the waiter is answered."""
+        if not self._put_aside or self._catching_up or waiter.blocking != self._line.blocking:
+            return
+        if waiter.blocking:
+            finish(self._read_on(self._reads, waiter))
+        elif self._loop is not None and self._loop is running_loop():
+            # A task of its own, so that cancelling the waiter does not break this stream.
+            self._catching_up = self._loop.create_task(self._read_on(self._reads, None))
+            self._catching_up.add_done_callback(lambda _: setattr(self, "_catching_up", None))
+
+    def __del__(self) -> None:
+        if not self._ended:
+            self._line.abandon()
+
+    async def _read_on(self, reads: int, waiter: Line | None) -> None:
+        while not self._ended and reads == self._reads and not (waiter and waiter.has_verdict()):
+            if not self._reading.acquire(blocking=False):
+                return
+            try:
+                await self._advance(for_agent=False)
+            finally:
+                self._reading.release()
+
+    async def _advance(self, for_agent: bool) -> None:
+        try:
+            if self._said_paused:
+                await self._copy(paused=False)
+            try:
+                chunk = await self._reply.read()
+                content = self._reply.decode(chunk)
+            except Exception as error:
+                self._error = error
+                chunk = content = b""
+            if self.is_filtered:
+                await self._filter(content, last=not chunk)
+            else:
+                self._uncopied += content
+                if chunk:
+                    self._ready.append(chunk)
+            if not chunk:
+                await self._end()
+            elif (
+                self._reads <= FIRST_CHUNKS
+                or len(self._uncopied) >= BATCH_BYTES
+                or time.monotonic() - self._copied_at >= BATCH_SECONDS
+            ):
+                await self._copy(paused=for_agent)
+        except BaseException as interruption:
+            if not for_agent and isinstance(interruption, Exception):
+                self._error = interruption
+            self._ended = True
+            self._line.abandon()
+            if self._error is not interruption:
+                raise
+
+    async def _filter(self, content: bytes, last: bool) -> None:
+        """Pass on whole events. Those that the engine marked, it sees first."""
+        pending = self._partial_event
+        searched = max(0, len(pending) - 3)
+        pending += content
+        ends = [match.end() for match in self._event_end.finditer(pending, searched)]
+        if last and pending:
+            ends.append(len(pending))
+        start = 0
+        for end in ends:
+            event, start = bytes(pending[start:end]), end
+            if self._pattern.search(event):
+                await self._copy(paused=False)
+                verdict, _ = await ask(self._link, self._line, {"event": "check"}, event)
+                if verdict["do"] == "withhold":
+                    await self._withhold(bytes(pending[end:]))
+                if verdict["do"] == "drop":
+                    continue
+            else:
+                self._uncopied += event
+            if event:
+                self._ready.append(event)
+        del pending[:start]
+
+    async def _withhold(self, unread: bytes) -> None:
+        """We cut this reply short. Its usage is still to come; the answer to that is a stop."""
+        self._uncopied += unread
+        with contextlib.suppress(Exception):
+            while chunk := await self._reply.read():
+                self._uncopied += self._reply.decode(chunk)
+        await ask(self._link, self._line, {"event": "end"}, self._take_uncopied())
+
+    async def _copy(self, paused: bool) -> None:
+        self._said_paused = paused
+        self._copied_at = time.monotonic()
+        await self._line.send({"event": "data", "paused": paused}, self._take_uncopied())
+
+    async def _end(self) -> None:
+        try:
+            if not self._ended:
+                self._ended = True
+                await self._line.send({"event": "end"}, self._take_uncopied())
+                self._line.release()
+        finally:
+            self._line.abandon()
+            await self._reply.close()
+
+    def _take_uncopied(self) -> bytes:
+        content = bytes(self._uncopied)
+        self._uncopied.clear()
+        return content

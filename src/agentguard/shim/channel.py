@@ -1,0 +1,149 @@
+"""The link to a supervisor: JSON lines over a Unix socket, each followed by its body."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import resource
+
+from .lifeline import Socket, end_process
+from .link import Message, Stopped
+from .waiting import block_until_ready, finish, until_ready
+
+IDLE_LINES = 64
+READ_SIZE = 64 * 1024
+
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+_decode = json.JSONDecoder().raw_decode
+_channels: dict[str, Channel] = {}
+
+
+def channel_at(path: str) -> Channel:
+    if path not in _channels:
+        _channels[path] = Channel(path)
+    return _channels[path]
+
+
+class Channel:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self.idle: list[Socket] = []
+        self.sockets: set[Socket] = set()
+        self._most_sockets = IDLE_LINES
+        os.register_at_fork(after_in_child=self._leave_to_parent)
+
+    def open_line(self, blocking: bool) -> SocketLine:
+        try:
+            return SocketLine(self, self._socket(), blocking)
+        except OSError:
+            end_process()
+
+    def refusal(self, verdict: Message) -> BaseException:
+        return Stopped(verdict["exit_code"])
+
+    def notify(self, event: Message) -> None:
+        with contextlib.suppress(OSError):
+            line = SocketLine(self, self._socket(), blocking=True)
+            finish(line.send(event))
+            line.release()
+
+    def _socket(self) -> Socket:
+        with contextlib.suppress(IndexError):
+            while True:
+                socket = self.idle.pop()
+                if socket.is_ours():
+                    return socket
+                self.sockets.discard(socket)
+        if len(self.sockets) >= self._most_sockets:
+            self._make_room()
+        socket = Socket(self._path)
+        os.set_blocking(socket.fd, False)
+        self.sockets.add(socket)
+        return socket
+
+    def _make_room(self) -> None:
+        """Thousands of tasks may wait at once, and must not use up the agent's descriptors."""
+        self._most_sockets += IDLE_LINES
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if soft != hard:
+            with contextlib.suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (soft + IDLE_LINES, hard))
+
+    def _leave_to_parent(self) -> None:
+        self.idle.clear()
+        while self.sockets:
+            self.sockets.pop().close()
+
+
+class SocketLine:
+    def __init__(self, channel: Channel, socket: Socket, blocking: bool) -> None:
+        self.blocking = blocking
+        self._channel = channel
+        self._socket: Socket | None = socket
+        self._received = bytearray()
+
+    @property
+    def _fd(self) -> int:
+        """Negative once the line is given up, or in a fork of the process that opened it."""
+        return self._socket.fd if self._socket else -1
+
+    async def send(self, event: Message, body: bytes = b"") -> None:
+        head = _encode({**event, "size": len(body)}).encode() + b"\n"
+        for part in (head + body,) if len(body) < READ_SIZE else (head, body):
+            unsent = memoryview(part)
+            while unsent and self._fd >= 0:
+                try:
+                    unsent = unsent[os.write(self._fd, unsent) :]
+                except BlockingIOError:
+                    await self._ready(writing=True)
+                except OSError:
+                    end_process()
+
+    async def receive(self) -> tuple[Message, bytes]:
+        if self._fd < 0:
+            return {"do": "deliver"}, b""
+        received = self._received
+        while b"\n" not in received:
+            await self._read()
+        start = received.index(b"\n") + 1
+        verdict = _decode(received[:start].decode())[0]
+        end = start + verdict["size"]
+        while len(received) < end:
+            await self._read()
+        body = bytes(received[start:end])
+        del received[:end]
+        return verdict, body
+
+    def has_verdict(self) -> bool:
+        return bool(self._received) or block_until_ready(self._fd, writing=False, timeout=0)
+
+    def release(self) -> None:
+        if self._socket and len(self._channel.idle) < IDLE_LINES:
+            socket, self._socket = self._socket, None
+            self._channel.idle.append(socket)
+        self.abandon()
+
+    def abandon(self) -> None:
+        socket, self._socket = self._socket, None
+        if socket:
+            self._channel.sockets.discard(socket)
+            socket.close()
+
+    async def _read(self) -> None:
+        await self._ready(writing=False)
+        try:
+            data = os.read(self._fd, READ_SIZE)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            end_process()
+        if not data:
+            end_process()
+        self._received += data
+
+    async def _ready(self, writing: bool) -> None:
+        if self.blocking:
+            block_until_ready(self._fd, writing)
+        else:
+            await until_ready(self._fd, writing)

@@ -1,0 +1,1 @@
+"""One module for each HTTP library, each with `install(module, link)`."""

@@ -1,0 +1,84 @@
+"""The supervisor's end of the channel: one connection for each call in flight."""
+
+import socket
+from collections.abc import Callable
+from typing import Any
+
+from agentguard.supervisor.frames import FrameError, FrameReader, frame
+from agentguard.supervisor.loop import Loop
+
+READ_SIZE = 256 * 1024
+
+Handler = Callable[["Connection", dict[str, Any], bytes], None]
+
+
+class Channel:
+    def __init__(
+        self,
+        listener: socket.socket,
+        loop: Loop,
+        on_event: Handler,
+        on_close: Callable[["Connection"], None],
+    ) -> None:
+        self.loop = loop
+        self.on_event = on_event
+        self.on_close = on_close
+        self.buffer = memoryview(bytearray(READ_SIZE))
+        self._listener = listener
+        loop.watch(listener.fileno(), self._accept)
+
+    def _accept(self) -> None:
+        while True:
+            try:
+                accepted, _ = self._listener.accept()
+            except (BlockingIOError, ConnectionError):
+                return
+            Connection(accepted, self)
+
+
+class Connection:
+    def __init__(self, accepted: socket.socket, channel: Channel) -> None:
+        self.pid: int | None = None  # set if this is a process's lifeline
+        self._socket = accepted
+        self._channel = channel
+        self._frames = FrameReader()
+        self._unsent = bytearray()
+        accepted.setblocking(False)
+        channel.loop.watch(accepted.fileno(), self._read)
+
+    def answer(self, verdict: dict[str, Any], body: bytes = b"") -> None:
+        backed_up = bool(self._unsent)
+        self._unsent += frame(verdict, body)
+        if not backed_up and not self._write():
+            self._channel.loop.watch(self._socket.fileno(), self._write_on, writing=True)
+
+    def _write(self) -> bool:
+        try:
+            del self._unsent[: self._socket.send(self._unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._unsent.clear()  # reading will find it closed
+        return not self._unsent
+
+    def _write_on(self) -> None:
+        if self._write():
+            self._channel.loop.watch(self._socket.fileno(), self._read)
+
+    def _read(self) -> None:
+        channel = self._channel
+        try:
+            size = self._socket.recv_into(channel.buffer)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            size = 0
+        try:
+            for event, body in self._frames.feed(bytes(channel.buffer[:size])):
+                channel.on_event(self, event, body)
+        except FrameError:
+            size = 0
+        if not size:
+            channel.loop.forget(self._socket.fileno())
+            self._socket.close()
+            channel.on_close(self)
