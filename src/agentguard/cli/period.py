@@ -20,7 +20,7 @@ Until = Annotated[
 Name = Annotated[str | None, typer.Option(metavar="LABEL", help="Only runs with this name.")]
 RunId = Annotated[
     str | None,
-    typer.Argument(metavar="[RUN]", help="The start of a run's id.", show_default="the latest"),
+    typer.Argument(metavar="RUN", help="The start of a run's id. The default is the latest."),
 ]
 
 DAYS_AGO = {"today": 0, "yesterday": 1}

@@ -84,7 +84,7 @@ def _figures(run: StoredRun) -> Iterator[tuple[str, str, str]]:
     cap = record.limits.max_cost
     yield "Cost", words.cost(spend), f"of a {dollars(cap)} cap" if cap else "no cap"
     conversations = words.plural(sum(1 for _ in run.conversations()), "conversation")
-    yield "Calls", f"{spend.calls:,}", f"in {conversations}"
+    yield "Calls", f"{spend.calls:,}", f"in {conversations}" if spend.calls else words.usage(spend)
     tokens_in, tokens_out = map(words.short_count, (spend.input_tokens, spend.output_tokens))
     tokens = words.short_count(spend.input_tokens + spend.output_tokens)
     yield "Tokens", tokens, f"{tokens_in} in, {tokens_out} out"

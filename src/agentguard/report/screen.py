@@ -50,8 +50,8 @@ _TO_ASCII = str.maketrans("─━·…→┤│▁▂▃▄▅▆▇█", "-=-~>
 
 
 def text(content: str, style: str = "") -> Text:
-    """Safe text, in which a flag stays on one line with its value."""
-    return Text(re.sub(r"(--[a-z-]+) ", rf"\1{GLUE}", plain(content)), style)
+    """Safe text, in which a flag or "(steps" stays on one line with its value."""
+    return Text(re.sub(r"(--[a-z-]+|\(steps) ", rf"\1{GLUE}", plain(content)), style)
 
 
 def one_line(content: str, style: str = "") -> Text:

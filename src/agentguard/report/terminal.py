@@ -29,7 +29,7 @@ STEPS_SHOWN = 5  # the longest cycle that the detectors name
 
 def run_report(run: StoredRun, screen: Screen, *, full: bool, previews: bool = True) -> str:
     """`full` is for `agentguard report`; the end of a run leaves out what would not fit."""
-    return screen.render(_parts(run, screen.width, full, previews))
+    return screen.render(_parts(run, screen.width, full, previews)).rstrip("\n") + "\n"
 
 
 def heading(run: StoredRun) -> Iterator[RenderableType]:
@@ -68,7 +68,7 @@ def _parts(run: StoredRun, width: int, full: bool, previews: bool) -> Iterator[R
         yield spend_table("Model", models)
     if loop := words.loop_of(record):
         yield ""
-        yield from _evidence(loop, previews)
+        yield from _evidence(loop, full, previews)
     if caveats := words.caveats(run, 20 if full else 1):
         yield ""
         yield caveat_grid(caveats)
@@ -77,9 +77,9 @@ def _parts(run: StoredRun, width: int, full: bool, previews: bool) -> Iterator[R
         yield text(record.stop.advice, "bold")
     if run.running:
         yield _command("Follow it", f"watch {record.id}")
-    elif full:
+    elif full and run.spend.calls:
         yield _command("Every call", f"report {record.id} --html run.html")
-    elif run.recorded:
+    elif run.recorded and not full:
         yield _command("Details", f"report {record.id}")
 
 
@@ -97,20 +97,19 @@ def _spend_line(run: StoredRun, width: int) -> Text:
     return Text.assemble(line, "  ", facts)
 
 
-def _evidence(finding: Finding, previews: bool) -> Iterator[RenderableType]:
+def _evidence(finding: Finding, full: bool, previews: bool) -> Iterator[RenderableType]:
     yield Text.assemble((f"{words.loop_label(finding)}: ", "bold"), words.whereabouts(finding))
     if not previews:
         yield one_line(f"  {words.cycle(finding)}", "cyan")
         return
     steps = Table.grid(padding=(0, 1))
-    steps.add_column(width=1)
-    steps.add_column()
-    steps.add_column(width=1)
-    steps.add_column()
+    for width in (1, None, 1, None):
+        steps.add_column(width=width, overflow="fold")
+    cell = text if full else one_line
     for step in finding.evidence[:STEPS_SHOWN]:
-        call = one_line("")
-        call.append(plain(step.tool or "reply"), "cyan").append(f" {plain(step.arguments_preview)}")
-        steps.add_row("", call, Text("→", "dim"), one_line(step.result_preview or "(nothing)"))
+        call = cell(f"{step.tool or 'reply'} {step.arguments_preview}")
+        call.stylize("cyan", end=len(plain(step.tool or "reply")))
+        steps.add_row("", call, Text("→", "dim"), cell(step.result_preview or "(nothing)"))
     yield steps
 
 

@@ -14,6 +14,7 @@ from agentguard.units import format_duration
 
 OVERRUNS_NAMED = 3
 SHORTEST_WAIT = 0.05
+SAID_BY_TOTALS = "no-calls"
 SPEND_HEADERS = ("Calls", "Tokens in", "Tokens out", "Cost")
 
 
@@ -161,7 +162,7 @@ def caveats(run: StoredRun, most: int | None = None) -> list[Caveat]:
         [
             Caveat(label, note.message, kind is NoteKind.GAP)
             for note in record.notes
-            if note.kind is kind
+            if note.kind is kind and note.name != SAID_BY_TOTALS
         ]
         for kind, label in labels.items()
     ]
