@@ -6,6 +6,7 @@ python benchmarks/history.py [--runs 10000] [--calls 1000000]
 import argparse
 import os
 import random
+import resource
 import statistics
 import subprocess
 import sys
@@ -23,7 +24,7 @@ DAYS = 90
 MODELS = ("gpt-4o", "gpt-4o-mini", "claude-sonnet-4-5")
 LONG_RUN = "f" * 8
 COMMANDS = (
-    "--help",
+    "list --help",
     "list",
     "list --since 7d",
     "list --all",
@@ -60,7 +61,7 @@ def fill(home: Path, runs: int, calls: int) -> None:
             started = time.time() - DAYS * 86400 * (1 - index / runs)
             id = f"{dice.getrandbits(40):010x}" if index else LONG_RUN
             run = RunRecord(
-                id, ["python", "agent.py"], started, Limits(10**10), f"job-{index % 30}"
+                id, ["python", "agent.py"], started, Limits(10**12), f"job-{index % 30}"
             )
             run.ended, run.exit_code = started + size * 3 + 3, 0
             if index % 10 == 1:
@@ -73,8 +74,6 @@ def fill(home: Path, runs: int, calls: int) -> None:
 
 
 def record_one_run(home: str, calls: int) -> None:
-    import psutil
-
     from agentguard.report import publish
     from agentguard.settings import Settings
 
@@ -91,12 +90,15 @@ def record_one_run(home: str, calls: int) -> None:
     run.ended = time.time()
     publish(writer, Settings(quiet=True, report_json=Path(home, "report.json")))
     writer.close()
-    ending, memory = time.time() - run.ended, psutil.Process().memory_info().rss / 1e6
+    ending = time.time() - run.ended
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e3
+    )
     times = [value for value, count in enumerate(microseconds) for _ in range(count)]
     print(
         f"{calls:,} calls: call_sent takes {times[calls // 2]} us (median), "
         f"{times[calls * 99 // 100]} us (99%), {times[-1]} us (worst); "
-        f"the report with --report-json takes {ending:.2f} s; {memory:.0f} MB resident after it"
+        f"the report with --report-json takes {ending:.2f} s; {peak:.0f} MB at the peak"
     )
 
 
@@ -107,6 +109,10 @@ def main() -> None:
     options = parser.parse_args()
     program = Path(sys.executable).with_name("agentguard")
     with tempfile.TemporaryDirectory() as folder:
+        # First, while we are small: on Linux a child's peak starts at its parent's.
+        for calls in (10_000, 100_000):
+            child = [sys.executable, "-c", RECORD_ONE_RUN, f"{folder}/one", str(calls)]
+            subprocess.run(child, cwd=Path(__file__).parent, check=True)
         home = Path(folder)
         fill(home, options.runs, options.calls)
         size = (home / database.FILE_NAME).stat().st_size / 1e6
@@ -124,9 +130,6 @@ def main() -> None:
             print(f"  {statistics.median(seconds):5.2f} s  agentguard {command}", flush=True)
         page = (home / "long.html").stat().st_size / 1000
         print(f"Run {LONG_RUN} has {options.calls // 10:,} calls. Its page is {page:.0f} kB.")
-        for calls in (10_000, 100_000):
-            child = [sys.executable, "-c", RECORD_ONE_RUN, folder, str(calls)]
-            subprocess.run(child, cwd=Path(__file__).parent, check=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What `agentguard prices` prints."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from decimal import Decimal
 
 from rich.console import RenderableType
@@ -17,10 +18,11 @@ def price_list(prices: Mapping[str, Price]) -> str:
     table.add_column("source", no_wrap=True)
     for model, price in prices.items():
         if price.bands[0].get("input") or price.source == "override":
-            rates = all_token_rates(price.bands[0])
+            rates = all_token_rates(price.bands[0], price.model)
             cells = (_usd(rates[key]) for key in ("input", "output", "cache-read"))
             table.add_row(text(model), *cells, _source(price))
-    footer = text("USD per million tokens. For every rate of any model: agentguard prices MODEL")
+    today = datetime.now(UTC).date()
+    footer = text(f"USD per million tokens on {today}. For any model: agentguard prices MODEL")
     return Screen().render([table, footer])
 
 
@@ -31,10 +33,8 @@ def price_details(prices: Mapping[str, Price]) -> str:
 
 def _details(model: str, price: Price) -> list[RenderableType]:
     priced_as = f", priced as {price.model}" if price.model != model.lower() else ""
-    parts: list[RenderableType] = [
-        text(model + priced_as, "bold"),
-        text(f"Source: {_source(price)}"),
-    ]
+    source = f"Source: {_source(price)}; rates for {datetime.now(UTC).date()}"
+    parts: list[RenderableType] = [text(model + priced_as, "bold"), text(source)]
     if price.is_free:
         return [*parts, text("Free.")]
     standard = price.bands[0]
@@ -59,7 +59,7 @@ def _token_table(price: Price) -> Table:
     stated |= {"long-cache-write"} if "cache-write" in stated else set()
     for key in TOKEN_RATES:
         if key in stated:
-            cells = (_usd(all_token_rates(rates)[key]) for rates in columns.values())
+            cells = (_usd(all_token_rates(rates, price.model)[key]) for rates in columns.values())
             table.add_row(one_line(key), *cells)
     return table
 
