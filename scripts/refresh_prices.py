@@ -30,11 +30,12 @@ HEADER = """\
 # Written by scripts/refresh_prices.py, from facts in LiteLLM's price table (MIT).
 as-of = {today}
 
-# For a model that has none of its own.
+# For the tools of a model that lists no such fee.
 [fees]
 web-search = 0.01
 file-search = 0.0025
 code-interpreter = 0.03
+image = 0.25 # the dearest picture, where the reply does not count its tokens
 
 [price]
 """

@@ -61,7 +61,7 @@ class PriceBook:
         if "input" in own or (listed is None and own.keys() & set(PIECE_RATES)):
             price = _own_price(model, own, listed)
         elif listed and own:
-            price = _with_fees(replace(listed, source="override"), own, replacing=True)
+            price = _with_fees(replace(listed, source="override", as_of=""), own, replacing=True)
         elif listed is None and self._cost_per_call is not None:
             fee = Decimal(self._cost_per_call) / NANOS_PER_USD
             price = Price(model, "cost-per-call", "", {0: {"call": fee}})
@@ -96,7 +96,7 @@ class PriceBook:
         if names.is_bedrock_id(name):  # its regional ids are listed with the premium included
             facts = {key: value for key, value in facts.items() if key != "regional-multiplier"}
         price = replace(price, always_regional=names.is_regional(hostname, name))
-        return _with_facts(_with_fees(price, _shipped().fees), facts)
+        return _with_facts(_with_tool_fees(price), facts)
 
     @cached_property
     def _litellm(self) -> "Table | None":
@@ -133,7 +133,7 @@ def _own_price(model: str, own: Entry, listed: Price | None) -> Price:
     if listed:
         price = replace(price, max_output_tokens=listed.max_output_tokens)
         price = _with_fees(price, listed.bands[0])
-    return _with_fees(price, _shipped().fees)
+    return _with_tool_fees(price)
 
 
 def _bands(entry: Entry) -> Bands:
@@ -159,6 +159,12 @@ def _with_fees(price: Price, entry: Rates, *, replacing: bool = False) -> Price:
 
     tiers = {tier: merged(bands) for tier, bands in price.tiers.items()}
     return replace(price, bands=merged(price.bands), tiers=tiers)
+
+
+def _with_tool_fees(price: Price) -> Price:
+    """Only models that write text run tools. An image model's own pictures count as tokens."""
+    runs_tools = price.bands[0].get("output") and "image" not in price.model
+    return _with_fees(price, _shipped().fees) if runs_tools else price
 
 
 def _with_facts(price: Price, entry: Entry) -> Price:

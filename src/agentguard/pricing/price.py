@@ -108,7 +108,7 @@ class Price:
             scale *= _TIER_MULTIPLIERS[tier]
         cards = []
         for above, stated in sorted(self.tiers.get(tier or "", self.bands).items()):
-            rates = all_token_rates(stated)
+            rates = all_token_rates(stated, self.model)
             per_token = [math.ceil(rates[key] * scale * _PARTS_PER_USD / 10**6) for key in rates]
             fees = {
                 key.replace("-", "_"): math.ceil(stated[key] * _PARTS_PER_USD)
@@ -122,16 +122,18 @@ class Price:
 FREE = Price("local", "agentguard", "", {0: {}})
 
 
-def all_token_rates(stated: Rates) -> Rates:
+def all_token_rates(stated: Rates, model: str) -> Rates:
     """Every token rate, in order. A kind of token with no rate of its own is an ordinary one."""
     plain = stated.get("input", Decimal(0))
     read = stated.get("cache-read", plain)
     write = stated.get("cache-write", plain)
     audio = stated.get("audio-input", plain)
     output = stated.get("output", Decimal(0))
+    # Claude's hour costs twice the input rate; OpenAI's 12 hours, twice the short write.
+    long_write = max(write, 2 * plain) if "claude" in model else 2 * write
     defaults = {
         "cache-read": read,
-        "long-cache-write": max(write, 2 * plain) if write > plain else write,
+        "long-cache-write": long_write if write > plain else write,
         "cache-write": write,
         "audio-cache-read": read if audio == plain else audio,
     }
