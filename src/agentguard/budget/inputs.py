@@ -7,6 +7,7 @@ ones: what they share counts at the tokens reported then, and only the rest by i
 from collections import Counter
 from dataclasses import dataclass, field
 
+from agentguard.wire.attachments import IMAGE_TOKENS
 from agentguard.wire.model import Prompt, Reply, Request
 
 UNKNOWN_STATE_TOKENS = 100_000  # a conversation that the provider holds, begun before this run
@@ -27,7 +28,7 @@ class _Known:
     digests: tuple[int, ...]
     tokens: int
     reasoning: int = 0  # of the reply; a signature or an id can bring it back as input
-    outgrew_bytes: bool = False  # its files were larger than was allowed for them
+    outsized_files: frozenset[int] | None = None  # if they came to more than was allowed for them
 
 
 @dataclass(slots=True)
@@ -65,8 +66,10 @@ class InputMemory:
             self._newer, self._older = _Generation(), self._newer
         newer = self._newer
         if prompt.digests and not continues:
-            outgrew = request.unbounded and not prompt.tool_tokens and tokens > _by_bytes(prompt)
-            known = _Known(prompt.digests, tokens, usage.reasoning_tokens, outgrew)
+            known = _Known(prompt.digests, tokens, usage.reasoning_tokens)
+            if request.unbounded and not prompt.tool_tokens and tokens > sum(prompt.sizes):
+                pieces = zip(prompt.digests, prompt.sizes, strict=True)
+                known.outsized_files = frozenset(d for d, size in pieces if size >= IMAGE_TOKENS)
             index = newer.by_piece.setdefault((request.host, request.model), {})
             before = len(index)
             index.update(dict.fromkeys(prompt.digests, known))
@@ -90,7 +93,8 @@ class InputMemory:
         best = by_bytes
         for known in self._most_alike(request):
             tokens = _given(known, prompt) + drift
-            if known.outgrew_bytes and set(known.digests[:-1]) <= set(prompt.digests):
+            files = known.outsized_files
+            if files is not None and request.unbounded and files.issubset(prompt.digests):
                 return tokens, True
             best = min(best, tokens)
         return best, best < by_bytes

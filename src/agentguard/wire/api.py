@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import msgspec
 
 from agentguard.wire.content import Draft
-from agentguard.wire.model import Reply, Request
+from agentguard.wire.model import Kind, Reply, Request, Usage
 from agentguard.wire.values import Json, string
 
 ABSENT = msgspec.Raw()
@@ -15,22 +15,26 @@ ABSENT = msgspec.Raw()
 # A list whose items stay undecoded. The other members let a wrongly typed field through.
 RawItems = list[msgspec.Raw] | dict[str, Any] | str | float | bool | None
 
-_STANDARD_TIERS = {"", "auto", "default", "standard", "standard_only", "scale", "unspecified"}
+_STANDARD_TIERS = {"", "auto", "default", "standard", "standard_only", "scale"}
 
 
 class Endpoint(NamedTuple):
     """Where a request goes."""
 
     api: str
-    host: str
+    host: str  # with its port, unless that is the usual one
     path: str
     model: str  # where the URL names it
     is_provider: bool  # the host serves models and nothing else
-    content_type: str
+    stream: bool  # the query asks for one
 
     @property
     def is_openai(self) -> bool:
         return self.host.endswith(("openai.com", ".azure.com", ".azure.us", ".azure-api.net"))
+
+    @property
+    def is_local(self) -> bool:
+        return self.host.startswith(("127.", "localhost", "[::1]"))
 
 
 class Decoder:
@@ -54,6 +58,11 @@ class Decoder:
     def result(self) -> Reply:
         return replace(self.reply, message=self.draft.message())
 
+    def settle(self, usage: Usage | None) -> None:
+        """Take this as the final usage, if it could be read."""
+        if usage is not None:
+            self.reply.usage, self.reply.complete = usage, True
+
     def identify(self, reply_id: Any, model: Any) -> None:
         self.reply.id = string(reply_id) or self.reply.id
         self.reply.model = string(model) or self.reply.model
@@ -68,10 +77,18 @@ class Api(NamedTuple):
     distinctive: bool = False  # no other kind of service has such a path
 
 
+def read_poll(endpoint: Endpoint, data: bytes) -> Request:
+    return Request(
+        endpoint.api, endpoint.host, "", data, Kind.POLL, stream=endpoint.stream, output_cap=0
+    )
+
+
 def tier(name: Any) -> str | None:
     """A service tier by the name that prices use, or None for the standard one."""
+    if not name:
+        return None
     name = string(name).lower().removeprefix("on_demand").removeprefix("_")
-    return None if name in _STANDARD_TIERS else name
+    return None if name in _STANDARD_TIERS or name.endswith("unspecified") else name
 
 
 def long_writes(written: int, reported: int | None, request: Request) -> int:

@@ -20,7 +20,7 @@ _ROLES: dict[str, Role] = {
     "function": "tool",
 }
 _MAX_DRAFT_CHARACTERS = 2_000_000  # several times the longest reply of any model
-_MAX_DRAFT_CALLS = 1_000
+MAX_DRAFT_CALLS = 1_000
 
 
 def message(
@@ -38,10 +38,10 @@ def text_of(content: Any) -> str:
     if type(content) is not dict:
         return string(content)
     if found := attachment(content):
-        return f"[attachment {found.digest & 0xFFFFFFFFFFFF:x}]"
+        return f"<<attachment {found.digest & 0xFFFFFFFFFFFF:x}>>"
     if content.get("thought") is True:
         return ""
-    return string(content.get("text")) or string(content.get("refusal"))
+    return string(content.get("text") or content.get("refusal") or content.get("transcript"))
 
 
 def result_text(content: Any) -> str:
@@ -105,7 +105,7 @@ class Draft:
 
     def call(self, key: Hashable, call_id: Any, name: Any, arguments: str = "") -> None:
         """Start a tool call, or add to the one with this key."""
-        if key in self._calls or len(self._calls) < _MAX_DRAFT_CALLS:
+        if key in self._calls or len(self._calls) < MAX_DRAFT_CALLS:
             known_id, known_name, fragments = self._calls.get(key) or ("", "", [])
             self._calls[key] = (known_id or string(call_id), known_name or string(name), fragments)
             self.extend_call(key, arguments)

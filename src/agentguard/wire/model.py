@@ -79,7 +79,7 @@ class Kind(Enum):
 @dataclass(slots=True)
 class Request:
     api: str  # for an unmetered request, what it starts: "batch"
-    host: str
+    host: str  # with its port, unless that is the usual one
     model: str
     body: bytes
     kind: Kind = Kind.CALL

@@ -16,6 +16,7 @@ from agentguard.wire.values import Json, dig, load, objects, string
 ATTACHMENT, REMOTE, SHORT_CACHE, LONG_CACHE = 1, 2, 4, 8
 
 RECALLED_ITEM_TOKENS = 2_000  # an item that the provider looks up by its id
+_FULL_SIZE_IMAGE_TOKENS = 20_000
 
 _SHORTEST_PIECE, _LONGEST_PIECE = 768, 2048
 _SIGNS = (*attachments.KEY_ENDINGS, b'"cache', b'"reasoning"', b'"item_reference"')
@@ -109,13 +110,14 @@ class _Cutter:
                 self._attach(attachments.image(string(content)))
         found = attachments.attachment(block)
         if found:
-            self._attach(found)
+            self._attach(found, string(block.get("detail") or dig(block, "image_url", "detail")))
             # A title or a caption beside the file is text like any other.
             self.strip([block.get("title"), block.get("context")])
         return found is not None
 
-    def _attach(self, found: attachments.Attachment) -> None:
-        self._add(found.digest, found.tokens)
+    def _attach(self, found: attachments.Attachment, detail: str = "") -> None:
+        full_size = _FULL_SIZE_IMAGE_TOKENS if detail == "original" else 0
+        self._add(hash((found.digest, detail)), max(found.tokens, full_size))
         self.holds |= ATTACHMENT | (REMOTE if found.is_remote else 0)
 
     def _add(self, digest: int, size: int) -> None:

@@ -6,16 +6,16 @@ from typing import Any
 import msgspec
 
 from agentguard.wire import pieces
-from agentguard.wire.api import Endpoint
-from agentguard.wire.attachments import REMOTE_TOKENS
+from agentguard.wire.api import ABSENT, Endpoint
+from agentguard.wire.attachments import IMAGE_TOKENS, REMOTE_TOKENS
 from agentguard.wire.content import Messages
 from agentguard.wire.model import History, Message, Prompt, Request
 from agentguard.wire.tools import NO_TOOLS, Tools
 from agentguard.wire.values import Json, string
 
 TEMPLATE_TOKENS = 600  # a chat template, and the short system prompt that some hosts add
-
-_TEMPLATE, _TOOL_PREAMBLE = 1, 2  # digests of the pieces that no request shows
+_TOOL_CHOICE_TOKENS = 200  # a provider words its preamble by which tool must be called
+_MINI_IMAGE_TOKENS = 50_000  # gpt-4o-mini counts an image 33 times over, to match gpt-4o's price
 
 
 def new_request(
@@ -26,6 +26,7 @@ def new_request(
     messages: Any = None,
     decode: Callable[[Json], Message] | None = None,
     preamble: Sequence[msgspec.Raw] = (),
+    schema: msgspec.Raw = ABSENT,
     tools: Tools = NO_TOOLS,
     stream: bool = False,
     continues: str | None = None,
@@ -33,32 +34,38 @@ def new_request(
 ) -> Request:
     """Without `decode` the messages are only input, and no conversation.
 
+    `preamble` is the system prompt and the tools, and `schema` the format asked of the reply.
     `stored_input` names input that the provider keeps: a cache, or a prompt template.
     """
+    model = endpoint.model or string(model)
     fields = [bytes(field) for field in preamble if field]
     items = _encoded(messages)
-    digests, sizes = [], []
+    digests: list[int] = []
+    sizes: list[int] = []
+    holds = _gather(fields, digests, sizes) if fields else 0
+    preamble_digest = hash(tuple(digests)) if fields else 0
+    if schema:
+        _gather([bytes(schema)], digests, sizes)
     if decode:
-        digests.append(_TEMPLATE)
-        sizes.append(TEMPLATE_TOKENS)
-    if tools.preamble_tokens:
-        digests.append(hash((_TOOL_PREAMBLE, tools.preamble_tokens)))
-        sizes.append(tools.preamble_tokens)
+        digests.append(hash(("template", tools.preamble_tokens)))
+        sizes.append(TEMPLATE_TOKENS + tools.preamble_tokens)
     if stored_input:
         digests.append(hash(stored_input))
         sizes.append(REMOTE_TOKENS)
-    holds = _gather(fields, digests, sizes) | (pieces.REMOTE if stored_input else 0)
-    preamble_pieces, preamble_digest = len(digests), hash(tuple(digests)) if fields else 0
+        holds |= pieces.REMOTE
+    preamble_pieces = len(digests)
     holds |= _gather(items, digests, sizes)
+    if holds & pieces.ATTACHMENT and "gpt-4o-mini" in model:
+        sizes = [_MINI_IMAGE_TOKENS if size == IMAGE_TOKENS else size for size in sizes]
 
     # Text given as one string was unescaped by parsing, so the body's length overstates the rest.
-    unmeasured = len(body) - sum(map(len, fields)) - sum(map(len, items))
+    unmeasured = len(body) - len(schema) - sum(map(len, fields)) - sum(map(len, items))
     if type(messages) is str and not messages.isascii():
         unmeasured -= _escape_overhead(body, messages)
     request = Request(
         endpoint.api,
         endpoint.host,
-        endpoint.model or string(model),
+        model,
         body,
         history=History(Messages(items, decode) if decode else (), preamble_digest, continues),
         stream=stream,
@@ -69,7 +76,7 @@ def new_request(
             tuple(digests),
             tuple(sizes),
             preamble_pieces,
-            max(0, unmeasured - len(items)),
+            max(0, unmeasured - len(items)) + (_TOOL_CHOICE_TOKENS if tools.preamble_tokens else 0),
             tools.hosted_tokens,
             bool(holds & pieces.ATTACHMENT),
         ),

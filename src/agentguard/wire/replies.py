@@ -8,6 +8,7 @@ from agentguard.wire.framing import Frames, Framing, framing_for
 from agentguard.wire.model import Reply, Request
 
 _BLANKS = b" \t\r\n\xef\xbb\xbf"  # with the bytes of a byte order mark
+_SOUND = ("audio/", "application/octet-stream")
 
 
 class ReplyReader:
@@ -22,7 +23,7 @@ class ReplyReader:
     ) -> None:
         self._decoder = DECODERS[request.api](request)
         self._framing: Framing | None = Frames(self._decoder) if request.websocket else None
-        self._gave_up = content_type.startswith("audio/")
+        self._gave_up = request.api == "speech" and content_type.startswith(_SOUND)
         self._header_usage = usage_in_headers(headers) if headers else None
 
     def feed(self, data: bytes) -> None:

@@ -2,19 +2,19 @@
 
 import re
 from functools import lru_cache
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from agentguard.wire.api import Api, Endpoint
 from agentguard.wire.apis import APIS
 from agentguard.wire.model import Prompt, Request
 from agentguard.wire.prompts import TEMPLATE_TOKENS
-from agentguard.wire.values import UnreadableError, WrongShapeError
+from agentguard.wire.values import UnreadableError
 
 _PROVIDER_HOSTS = (
     r"(^|\.)(api\.openai\.com|openai\.azure\.com|services\.ai\.azure\.com|api\.anthropic\.com"
     r"|(generativelanguage|claude|([\w-]+-)?aiplatform)\.googleapis\.com"
     r"|(bedrock[\w-]*|aws-external-anthropic)\.[\w-]+\.(amazonaws\.com|api\.aws)"
-    r"|openrouter\.ai|api\.(groq\.com|mistral\.ai|x\.ai|deepseek\.com|together\.(xyz|ai)))$"
+    r"|api\.cohere\.(com|ai)|openrouter\.ai|api\.(groq\.com|mistral\.ai|x\.ai|deepseek\.com|together\.(xyz|ai)))$"
 )
 _AZURE_DEPLOYMENT = r"/openai/deployments/([^/]+)/"
 
@@ -23,11 +23,13 @@ def read_request(
     method: str, url: str, body: bytes, *, content_type: str = "", signed: bool = False
 ) -> Request | None:
     """None for what is not billable. The method "WS" stands for one client frame."""
-    for api, endpoint in _candidates(method, url, content_type):
+    for api, endpoint in _candidates(method.upper(), url):
         try:
             request = api.read(endpoint, body)
         except UnreadableError as error:
-            request = _unreadable(api, endpoint, body, error)
+            if not _may_be_a_call(api, endpoint, body, content_type):
+                continue
+            request = _unreadable(endpoint, body, str(error))
         if request:
             request.editable &= not signed
             request.websocket = api.method == "WS"
@@ -36,40 +38,45 @@ def read_request(
 
 
 @lru_cache(maxsize=256)
-def _candidates(method: str, url: str, content_type: str) -> list[tuple[Api, Endpoint]]:
+def _candidates(method: str, url: str) -> list[tuple[Api, Endpoint]]:
     try:
         address = urlsplit(url)
     except ValueError:
         return []
-    host, path, query = address.hostname or "", address.path.rstrip("/"), parse_qs(address.query)
+    host = re.sub(r"^.*@|\.?(:80|:443)?$", "", address.netloc.lower())
+    path = address.path.rstrip("/").replace("%3A", ":")
+    query = dict(parse_qsl(address.query))
     deployment = re.search(_AZURE_DEPLOYMENT, path)
-    named = (
-        deployment[1] if deployment else (query.get("model") or query.get("deployment") or [""])[0]
-    )
+    named = deployment[1] if deployment else ""
+    if method == "WS":
+        named = query.get("model") or query.get("deployment") or named
     is_provider = bool(re.search(_PROVIDER_HOSTS, host))
+    stream = query.get("stream", "").lower() == "true"
     candidates = []
     for api in APIS:
-        if api.method == method.upper() and (found := re.search(f"(?:{api.path})$", path)):
+        if api.method == method and (found := re.search(f"(?:{api.path})$", path)):
             model = unquote(found.groupdict().get("model") or named)
-            endpoint = Endpoint(api.name, host, path, model, is_provider, content_type)
-            candidates.append((api, endpoint))
+            candidates.append((api, Endpoint(api.name, host, path, model, is_provider, stream)))
     return candidates
 
 
-def _unreadable(
-    api: Api, endpoint: Endpoint, body: bytes, error: UnreadableError
-) -> Request | None:
+def _may_be_a_call(api: Api, endpoint: Endpoint, body: bytes, content_type: str) -> bool:
+    if api.method == "WS":
+        return False
+    meant_as_json = body[:64].lstrip().startswith(b"{") and "form" not in content_type
+    return api.distinctive or endpoint.is_provider or meant_as_json
+
+
+def _unreadable(endpoint: Endpoint, body: bytes, reason: str) -> Request:
     """The provider may read what we cannot, so it counts as a call, with a token for each byte."""
-    claims_json = body and ("json" in endpoint.content_type or not endpoint.content_type)
-    may_be_a_call = claims_json and not isinstance(error, WrongShapeError)
-    if api.method == "WS" or not (api.distinctive or endpoint.is_provider or may_be_a_call):
-        return None
     named = re.search(rb'"model"\s*:\s*"([^"\\]{1,200})"', body)
     return Request(
-        api.name,
+        endpoint.api,
         endpoint.host,
         endpoint.model or (named[1].decode(errors="replace") if named else ""),
         body,
+        stream=endpoint.path.endswith(("-stream", ":streamGenerateContent"))
+        or bool(re.search(rb'"stream"\s*:\s*true', body)),
         prompt=Prompt(loose_tokens=len(body) + TEMPLATE_TOKENS),
-        unreadable=str(error),
+        unreadable=reason,
     )

@@ -26,10 +26,6 @@ class UnreadableError(ValueError):
     """Its text completes the sentence "The body ..."."""
 
 
-class WrongShapeError(UnreadableError):
-    """Valid JSON, but no request or reply of a model."""
-
-
 _decoder: Callable[[Any], Any] = cache(msgspec.json.Decoder)
 
 
@@ -43,7 +39,7 @@ def parse(data: bytes, shape: type[T]) -> T:
         except ValueError:
             value = decode(_tagged(data))
     except msgspec.ValidationError:
-        raise WrongShapeError("is not a JSON object") from None
+        raise UnreadableError("is not a JSON object") from None
     except ValueError:
         raise UnreadableError("is not valid JSON") from None
     except RecursionError:

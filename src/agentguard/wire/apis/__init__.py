@@ -1,9 +1,21 @@
 """One module for each provider API. To add one, write its module and name it here."""
 
-from collections import defaultdict
-
-from agentguard.wire.api import Decoder
-from agentguard.wire.apis import anthropic, bedrock, chat, embeddings, gemini, responses
+from agentguard.wire.apis import (
+    anthropic,
+    audio,
+    bedrock,
+    chat,
+    cohere,
+    decisions,
+    embeddings,
+    gemini,
+    images,
+    interactions,
+    ollama,
+    realtime,
+    responses,
+    unmetered,
+)
 
 # Where two share a path, the first that recognises the body takes it.
 APIS = (
@@ -11,8 +23,16 @@ APIS = (
     *responses.APIS,
     *anthropic.APIS,
     *gemini.APIS,
-    *embeddings.APIS,
+    *interactions.APIS,
     *bedrock.APIS,
+    *cohere.APIS,
+    *ollama.APIS,
+    *embeddings.APIS,
+    *decisions.APIS,
+    *realtime.APIS,
+    *images.APIS,
+    *audio.APIS,
+    *unmetered.APIS,
 )
 
-DECODERS = defaultdict(lambda: Decoder, {api.name: api.decoder for api in APIS})
+DECODERS = {api.name: api.decoder for api in APIS}

@@ -8,7 +8,7 @@ from agentguard.wire.api import ABSENT, Api, Decoder, Endpoint, RawItems, long_w
 from agentguard.wire.content import message, result_text, text_of, tool_call
 from agentguard.wire.model import Message, Request, ToolResult, Usage
 from agentguard.wire.prompts import allow_cap, new_request
-from agentguard.wire.tools import MOST_TOKENS, NO_TOOLS, read_tools
+from agentguard.wire.tools import MOST_TOKENS, read_tools
 from agentguard.wire.values import Json, count, dig, obj, objects, parse, string, whole
 
 _STANDARD_REGIONS = ("", "global", "not_available")
@@ -55,14 +55,15 @@ def read_at_cloud(endpoint: Endpoint, data: bytes) -> Request | None:
 
 
 def _request(endpoint: Endpoint, data: bytes, body: Body) -> Request:
-    tools = read_tools(bytes(body.tools)) if body.tools else NO_TOOLS
+    tools = read_tools(bytes(body.tools))
     request = new_request(
         endpoint,
         data,
         model=body.model,
         messages=body.messages,
         decode=_message,
-        preamble=(body.system, body.tools, body.output_config),
+        preamble=(body.system, body.tools),
+        schema=body.output_config,
         tools=tools._replace(hosted_tokens=MOST_TOKENS) if body.mcp_servers else tools,
         stream=bool(body.stream),
         continues=string(dig(body.thread, "previous_message_id")) or None,

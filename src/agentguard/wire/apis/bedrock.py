@@ -11,7 +11,7 @@ from agentguard.wire.apis.openai_usage import read_usage
 from agentguard.wire.content import message, result_text, text_of, tool_call
 from agentguard.wire.model import Message, Request, ToolResult, Usage
 from agentguard.wire.prompts import allow_cap, new_request
-from agentguard.wire.tools import NO_TOOLS, read_tools
+from agentguard.wire.tools import read_tools
 from agentguard.wire.values import Json, count, dig, obj, objects, parse, string, whole
 
 _WITHOUT_OUTPUT = ("embed", "rerank")
@@ -34,8 +34,9 @@ def read_converse(endpoint: Endpoint, data: bytes) -> Request:
         data,
         messages=body.messages,
         decode=_message,
-        preamble=(body.system, body.toolConfig, body.outputConfig),
-        tools=read_tools(bytes(body.toolConfig)) if body.toolConfig else NO_TOOLS,
+        preamble=(body.system, body.toolConfig),
+        schema=body.outputConfig,
+        tools=read_tools(bytes(body.toolConfig)),
         stream=endpoint.path.endswith("-stream"),
         stored_input=endpoint.model if ":prompt/" in endpoint.model else "",
     )
@@ -129,7 +130,7 @@ class ConverseDecoder(Decoder):
                 usage.cache_write_tokens, long_lived if details else None, self.request
             )
             usage.tier = tier(dig(totals, "serviceTier", "type") or self.request.tier)
-            reply.usage, reply.complete = usage, True
+            self.settle(usage)
 
 
 class NativeDecoder(Decoder):
@@ -150,8 +151,7 @@ class NativeDecoder(Decoder):
             usage = _usage(*(metrics.get(f"{name}TokenCount") for name in names))
         else:
             usage = None if self.request.stream else self._usage_in_body(event, answers)
-        if usage:
-            self.reply.usage, self.reply.complete = usage, True
+        self.settle(usage)
 
     def _usage_in_body(self, body: Json, answers: list[Json]) -> Usage | None:
         if "inputTextTokenCount" in body:

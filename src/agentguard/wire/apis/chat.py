@@ -8,10 +8,17 @@ import msgspec
 
 from agentguard.wire.api import ABSENT, Api, Decoder, Endpoint, RawItems, tier
 from agentguard.wire.apis.openai_usage import billed_usd, read_usage
-from agentguard.wire.content import json_text, message, result_text, text_of, tool_call
+from agentguard.wire.content import (
+    MAX_DRAFT_CALLS,
+    json_text,
+    message,
+    result_text,
+    text_of,
+    tool_call,
+)
 from agentguard.wire.model import Message, Reply, Request, ToolCall, ToolResult
 from agentguard.wire.prompts import allow_cap, new_request
-from agentguard.wire.tools import NO_TOOLS, Tools, read_tools
+from agentguard.wire.tools import Tools, read_tools
 from agentguard.wire.values import Json, count, dig, load, obj, objects, parse, string, whole
 
 _OPENAI_MODEL = re.compile(r"(ft:|openai/|azure/)?(gpt-(?!oss)|o\d|chatgpt|codex|davinci|babbage)")
@@ -82,7 +89,8 @@ def _request(endpoint: Endpoint, data: bytes, body: Body, messages: RawItems) ->
         model=body.model,
         messages=messages,
         decode=chat_message,
-        preamble=(body.tools, body.functions, body.response_format),
+        preamble=(body.tools, body.functions),
+        schema=body.response_format,
         tools=_tools(body),
         stream=bool(body.stream),
     )
@@ -101,8 +109,7 @@ def _tools(body: Body) -> Tools:
         or _SEARCHES_BY_ITSELF.search(string(body.model))
     ):
         return read_tools(b'[{"type": "web_search"}]')
-    definitions = body.tools or body.functions
-    return read_tools(bytes(definitions)) if definitions else NO_TOOLS
+    return read_tools(bytes(body.tools or body.functions))
 
 
 def _is_openai(endpoint: Endpoint, request: Request) -> bool:
@@ -165,17 +172,15 @@ class ChatDecoder(Decoder):
             reply.failed = True
         if usage:
             self.identify(event.get("id"), event.get("model"))
-            reply.usage = read_usage(usage, self.request) or reply.usage
-            reply.billed_usd = billed_usd(obj(usage))
+            reply.usage, reply.billed_usd = read_usage(usage, self.request), billed_usd(obj(usage))
             # Some hosts send running totals with every chunk.
             is_last = not choices or self._finished_choices >= self.request.choices
-            is_whole = any("message" in choice for choice in choices) or not self.request.stream
-            reply.complete = (is_last or is_whole) and read_usage(usage, self.request) is not None
+            is_whole = not self.request.stream or any("message" in choice for choice in choices)
+            reply.complete = reply.usage is not None and (is_last or is_whole)
 
     def end(self) -> None:
-        self.reply.complete = bool(self.reply.usage and self.reply.usage.output_tokens) or (
-            self.reply.complete
-        )
+        if self.reply.usage and self.reply.usage.output_tokens:
+            self.reply.complete = True
 
     def result(self) -> Reply:
         reply = super().result()
@@ -190,25 +195,23 @@ class ChatDecoder(Decoder):
 
     def _read_choice(self, choice: Json) -> None:
         delta = choice.get("delta")
-        if type(delta) is not dict or choice.get("message"):
-            whole_message = obj(choice.get("message"))
-            if not delta:
-                self.draft.add(chat_message(whole_message | {"role": "assistant"}))
-                self.draft.say(string(choice.get("text")))
-                return
-            delta = obj(delta)
-        content = delta.get("content")
-        self.draft.say(
-            content if type(content) is str else text_of(content or delta.get("refusal"))
-        )
-        if "tool_calls" in delta or "function_call" in delta:
-            for call in _calls_in(delta):
-                # Some hosts give every call the index 0, so a new id also starts a new call.
-                index, call_id = count(call.get("index")), string(call.get("id"))
-                if call_id and len(self._current_call) < 1_000:
-                    self._current_call[index] = call_id
-                key = (index, self._current_call.get(index))
-                self.draft.call(key, call_id, *_name_and_arguments(call))
+        if not delta:
+            self.draft.add(chat_message(obj(choice.get("message")) | {"role": "assistant"}))
+            self.draft.say(string(choice.get("text")))
+        elif type(delta) is dict:
+            said = delta.get("content") or delta.get("refusal")
+            self.draft.say(said if type(said) is str else text_of(said))
+            if "tool_calls" in delta or "function_call" in delta:
+                self._read_call_fragments(delta)
+
+    def _read_call_fragments(self, delta: Json) -> None:
+        for call in _calls_in(delta):
+            # Some hosts give every call the index 0, so a new id also starts a new call.
+            index, call_id = count(call.get("index")) % MAX_DRAFT_CALLS, string(call.get("id"))
+            if call_id:
+                self._current_call[index] = call_id
+            key = (index, self._current_call.get(index))
+            self.draft.call(key, call_id, *_name_and_arguments(call))
 
 
 def is_usage_only(event: bytes) -> bool:
@@ -220,5 +223,8 @@ def is_usage_only(event: bytes) -> bool:
 
 APIS = (
     Api("chat", r"/chat/completions", read_chat, ChatDecoder, distinctive=True),
+    Api(
+        "chat", r"/publishers/mistralai/models/[^/]+:(?:streamR|r)awPredict", read_chat, ChatDecoder
+    ),
     Api("completions", r"/completions", read_completion, ChatDecoder),
 )

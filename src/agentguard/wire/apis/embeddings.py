@@ -52,7 +52,7 @@ class EmbeddingsDecoder(Decoder):
         )
         counts = [tokens for tokens in map(whole, reported) if tokens is not None]
         if counts:
-            self.reply.usage, self.reply.complete = Usage(input_tokens=max(counts)), True
+            self.settle(Usage(input_tokens=max(counts)))
 
 
 APIS = (
@@ -66,7 +66,7 @@ APIS = (
     ),
     Api(
         "embeddings",
-        r"/models/(?P<model>[^/]*embedding[^/]*):predict",
+        r"/publishers/google/models/(?P<model>[^/]*embedding[^/]*):predict",
         read_embeddings,
         EmbeddingsDecoder,
     ),

@@ -9,7 +9,7 @@ from agentguard.wire.api import ABSENT, Api, Decoder, Endpoint, RawItems, tier
 from agentguard.wire.content import json_text, message, text_of, tool_call
 from agentguard.wire.model import Message, Reply, Request, ToolResult, Usage
 from agentguard.wire.prompts import allow_cap, new_request
-from agentguard.wire.tools import NO_TOOLS, read_tools
+from agentguard.wire.tools import read_tools
 from agentguard.wire.values import (
     Json,
     count,
@@ -25,7 +25,7 @@ from agentguard.wire.values import (
 
 # Google's older clients ask for enums as numbers.
 _CUT_SHORT = ("MAX_TOKENS", 2)
-_MODALITIES = {"IMAGE": ("IMAGE", 2), "AUDIO": ("AUDIO", 4)}
+_IMAGE, _VIDEO, _AUDIO = ("IMAGE", 2), ("VIDEO", 3), ("AUDIO", 4)
 _TRAFFIC_TYPES = {3: "priority", 4: "flex"}
 
 
@@ -36,6 +36,7 @@ class Body(msgspec.Struct):
     system_instruction: msgspec.Raw = ABSENT
     generationConfig: msgspec.Raw = ABSENT
     generation_config: msgspec.Raw = ABSENT
+    continuationToken: Any = None
     cachedContent: Any = None
     cached_content: Any = None
     serviceTier: Any = None
@@ -50,10 +51,11 @@ def read_generate(endpoint: Endpoint, data: bytes) -> Request:
         data,
         messages=body.contents,
         decode=_message,
-        preamble=(body.systemInstruction, body.system_instruction, body.tools, raw_config),
-        tools=read_tools(bytes(body.tools)) if body.tools else NO_TOOLS,
+        preamble=(body.systemInstruction, body.system_instruction, body.tools),
+        schema=raw_config,
+        tools=read_tools(bytes(body.tools)),
         stream=endpoint.path.endswith(":streamGenerateContent"),
-        stored_input=string(body.cachedContent or body.cached_content),
+        stored_input=string(body.continuationToken or body.cachedContent or body.cached_content),
     )
     config = obj(load(raw_config))
     section = "generation_config" if body.generation_config else "generationConfig"
@@ -138,20 +140,22 @@ class GeminiDecoder(Decoder):
             output_tokens=max(output, count(reported.get("totalTokenCount")) - prompt),
             cache_read_tokens=min(prompt, count(reported.get("cachedContentTokenCount"))),
             reasoning_tokens=thoughts,
-            audio_input_tokens=_tokens_of("AUDIO", reported.get("promptTokensDetails")),
-            audio_output_tokens=_tokens_of("AUDIO", reported.get("candidatesTokensDetails")),
-            image_input_tokens=_tokens_of("IMAGE", reported.get("promptTokensDetails")),
-            image_output_tokens=_tokens_of("IMAGE", reported.get("candidatesTokensDetails")),
+            audio_input_tokens=_tokens_of(_AUDIO, reported.get("promptTokensDetails")),
+            audio_output_tokens=_tokens_of(_AUDIO, reported.get("candidatesTokensDetails")),
+            image_input_tokens=_tokens_of(_IMAGE, reported.get("promptTokensDetails")),
+            image_output_tokens=_tokens_of(
+                _IMAGE + _VIDEO, reported.get("candidatesTokensDetails")
+            ),
             units={"web_search": len(self._searches)} if self._searches else {},
             tier=tier(served or self.request.tier),
         )
 
 
-def _tokens_of(modality: str, details: Any) -> int:
+def _tokens_of(modalities: tuple[str | int, ...], details: Any) -> int:
     return sum(
         count(detail.get("tokenCount"))
         for detail in objects(details)
-        if detail.get("modality") in _MODALITIES[modality]
+        if detail.get("modality") in modalities
     )
 
 

@@ -1,19 +1,19 @@
-"""OpenAI Responses: plain, streamed, in the background and on a WebSocket. Also Decisions."""
+"""OpenAI Responses: plain, streamed, in the background and on a WebSocket."""
 
 from collections import Counter
 from typing import Any
 
 import msgspec
 
-from agentguard.wire.api import ABSENT, Api, Decoder, Endpoint, RawItems, tier
+from agentguard.wire.api import ABSENT, Api, Decoder, Endpoint, RawItems, read_poll, tier
 from agentguard.wire.apis.openai_usage import billed_usd, read_usage
 from agentguard.wire.content import Draft, message, result_text, text_of, tool_call
-from agentguard.wire.model import Kind, Message, Request, ToolResult, Usage
+from agentguard.wire.model import Message, Request, ToolResult, Usage
 from agentguard.wire.prompts import allow_cap, new_request
-from agentguard.wire.tools import NO_TOOLS, read_tools
+from agentguard.wire.tools import TOKENS_PER_USE, read_tools
 from agentguard.wire.values import Json, count, dig, obj, objects, parse, string, whole
 
-UNCAPPED_OUTPUT_TOKENS = 20_000  # allowed for a summary or a set of answers
+SUMMARY_TOKENS = 20_000  # allowed for a compaction, which takes no cap
 _LOWEST_CAP = 16
 _DEFAULT_IMAGE_MODEL = "gpt-image-1"
 _UNFINISHED = ("queued", "in_progress")
@@ -30,7 +30,6 @@ class Body(msgspec.Struct):
     instructions: msgspec.Raw = ABSENT
     tools: msgspec.Raw = ABSENT
     text: msgspec.Raw = ABSENT
-    questions: msgspec.Raw = ABSENT
     prompt: Any = None
     stream: Any = None
     max_output_tokens: Any = None
@@ -41,6 +40,7 @@ class Body(msgspec.Struct):
     background_options: Any = None
     service_tier: Any = None
     prompt_cache_options: Any = None
+    reasoning: Any = None
     multi_agent: Any = None
 
 
@@ -52,12 +52,11 @@ def read_response(endpoint: Endpoint, data: bytes) -> Request | None:
     return _request(endpoint, data, body) if is_call or endpoint.is_provider else None
 
 
-def read_uncapped(endpoint: Endpoint, data: bytes) -> Request | None:
-    """Compaction and decisions take no output cap."""
+def read_compaction(endpoint: Endpoint, data: bytes) -> Request | None:
     request = read_response(endpoint, data)
     if request:
         request.editable = False
-        request.output_cap = UNCAPPED_OUTPUT_TOKENS
+        request.output_cap = SUMMARY_TOKENS
     return request
 
 
@@ -67,21 +66,22 @@ def read_frame(endpoint: Endpoint, data: bytes) -> Request | None:
     return _request(endpoint, data, body) if body.type == "response.create" else None
 
 
-def read_poll(endpoint: Endpoint, data: bytes) -> Request:
-    return Request(endpoint.api, endpoint.host, "", data, Kind.POLL, output_cap=0)
-
-
 def _request(endpoint: Endpoint, data: bytes, body: Body) -> Request:
     conversation = string(dig(body.conversation, "id") or body.conversation)
     template = string(dig(body.prompt, "id"))
+    tools = read_tools(bytes(body.tools), count(body.max_tool_calls))
+    # These run the model several times over, out of sight.
+    if dig(body.multi_agent, "enabled") or dig(body.reasoning, "mode") == "pro":
+        tools = tools._replace(hosted_tokens=max(tools.hosted_tokens, TOKENS_PER_USE))
     request = new_request(
         endpoint,
         data,
         model=body.model,
         messages=body.input,
         decode=item_message,
-        preamble=(body.instructions, body.tools, body.text, body.questions),
-        tools=read_tools(bytes(body.tools), count(body.max_tool_calls)) if body.tools else NO_TOOLS,
+        preamble=(body.instructions, body.tools),
+        schema=body.text,
+        tools=tools,
         stream=bool(body.stream),
         continues=string(body.previous_response_id) or conversation or None,
         stored_input=template and f"{template} {dig(body.prompt, 'version')}",
@@ -90,8 +90,7 @@ def _request(endpoint: Endpoint, data: bytes, body: Body) -> Request:
     request.lowest_cap = _LOWEST_CAP
     request.joins_conversation = bool(conversation)
     # A stored template may hold tools of its own.
-    request.repeatable &= not (conversation or body.background or template or body.multi_agent)
-    request.unbounded |= bool(body.multi_agent)
+    request.repeatable &= not (conversation or body.background or template)
     request.tier = _tier(body.background_options, body.service_tier)
     request.cache_write = "long" if dig(body.prompt_cache_options, "ttl") == "12h" else "short"
     return request
@@ -134,7 +133,7 @@ class ResponsesDecoder(Decoder):
         elif type(event.get("response")) is dict:
             is_last = kind in ("response.completed", "response.incomplete", "response.failed")
             self._read_response(event["response"], is_last or kind == "response.done")
-        elif not string(kind).startswith("response."):
+        elif not kind:
             self._read_response(event, event.get("status") not in _UNFINISHED)
 
     def _read_response(self, response: Json, is_last: bool) -> None:
@@ -159,7 +158,7 @@ class ResponsesDecoder(Decoder):
             if asked.startswith("background") or not (usage.tier or response.get("service_tier")):
                 usage.tier = self.request.tier
             usage.units = {**usage.units, **_tool_fees(response, output)}
-            reply.usage, reply.complete = usage, True
+            self.settle(usage)
             reply.extra_usage = self._image_usage(response)
             reply.billed_usd = billed_usd(response["usage"])
 
@@ -199,9 +198,8 @@ _BY_ID = r"/responses/resp_[^/]+"
 
 APIS = (
     Api("responses", r"/responses", read_response, ResponsesDecoder),
-    Api("responses", r"/responses/compact", read_uncapped, ResponsesDecoder),
+    Api("responses", r"/responses/compact", read_compaction, ResponsesDecoder),
     Api("responses", r"/responses", read_frame, ResponsesDecoder, "WS"),
     Api("responses", _BY_ID, read_poll, ResponsesDecoder, "GET"),
     Api("responses", _BY_ID + "/cancel", read_poll, ResponsesDecoder),
-    Api("decisions", r"/decisions", read_uncapped, ResponsesDecoder),
 )
