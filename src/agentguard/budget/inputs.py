@@ -6,6 +6,8 @@ ones: what they share counts at the tokens reported then, and only the rest by i
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import compress, count
+from operator import ne
 
 from agentguard.wire.attachments import IMAGE_TOKENS
 from agentguard.wire.model import Prompt, Reply, Request
@@ -142,16 +144,17 @@ def _by_bytes(prompt: Prompt) -> int:
 
 def _given(known: _Known, prompt: Prompt) -> int:
     """What was reported for the known pieces, and the most that all the others can be."""
-    shared = len(known.digests)
-    if prompt.digests[:shared] == known.digests:
-        new = list(prompt.sizes[shared:])
-    else:
-        unused = Counter(known.digests)
-        new = []
-        for digest, size in zip(prompt.digests, prompt.sizes, strict=True):
-            if unused.get(digest):
-                unused[digest] -= 1
-            else:
-                new.append(size)
+    digests = prompt.digests
+    differences = compress(count(), map(ne, digests, known.digests))
+    shared = next(differences, min(len(digests), len(known.digests)))
+    unused: dict[int, int] = {}
+    for digest in known.digests[shared:]:
+        unused[digest] = unused.get(digest, 0) + 1
+    new = []
+    for digest, size in zip(digests[shared:], prompt.sizes[shared:], strict=True):
+        if unused.get(digest):
+            unused[digest] -= 1
+        else:
+            new.append(size)
     added = sum(new) + _JOINT_TOKENS * len(new) + known.reasoning if new else 0
     return known.tokens + added + prompt.loose_tokens

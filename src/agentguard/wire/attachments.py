@@ -26,8 +26,8 @@ _TYPES = {
     *("document", "input_image", "input_file", "input_audio", "input_video", "file"),
     *("computer_screenshot", "container_upload"),
 }
-# Any message with an attachment has one of these keys, or ends a key with it.
-KEY_ENDINGS = (b'url"', b'ata"', b'ri"', b'source"', b'file_id"', b'images"', b'_generation_call"')
+# Any message with an attachment has a key or a type that ends like one of these.
+KEY_ENDINGS = ("url", "[dD]ata", "[uU]ri", "source", "file_id", "images", "generation_call")
 
 
 class Attachment(NamedTuple):

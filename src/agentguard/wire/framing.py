@@ -12,6 +12,7 @@ from agentguard.wire.api import Decoder
 from agentguard.wire.values import MAX_BYTES, Json, UnreadableError, load, parse, string
 
 _BATCH_BYTES = 64 * 1024
+_decode_object = msgspec.json.Decoder(dict).decode
 
 
 class Framing:
@@ -70,7 +71,7 @@ class ServerSentEvents(Framing):
     def __init__(self, decoder: Decoder) -> None:
         super().__init__(decoder)
         self._unfinished = bytearray()  # the data so far of an event that spans several lines
-        self._is_noise = re.compile(decoder.noise or rb"(?!)").match
+        self._is_noise = re.compile(decoder.noise).match if decoder.noise else None
 
     def take_events(self) -> None:
         buffer = self.buffer
@@ -78,9 +79,19 @@ class ServerSentEvents(Framing):
         end = max(buffer.rfind(b"\n"), buffer.rfind(b"\r", 0, -1)) + 1
         lines = bytes(buffer[:end]).splitlines()
         del buffer[:end]
+        read, is_noise = self.decoder.read, self._is_noise
         for line in lines:
-            if line.startswith(b"data:"):
-                self._take_data(line[5:])
+            if line[:5] == b"data:":
+                if is_noise and is_noise(line, 5) and not self._unfinished:
+                    continue
+                try:
+                    event = None if self._unfinished else _decode_object(line[5:])
+                except (ValueError, RecursionError):
+                    event = None
+                if event is None:
+                    self._take_unusual(line[5:])
+                else:
+                    read(event)
             elif not line and self._unfinished:
                 self.damaged |= not self.emit(bytes(self._unfinished)) and b'"' in self._unfinished
                 self._unfinished.clear()
@@ -88,14 +99,10 @@ class ServerSentEvents(Framing):
             raise UnreadableError("is too large")
         self._take_last_line()
 
-    def _take_data(self, data: bytes) -> None:
-        if self._unfinished:
-            self._unfinished += data
-        elif self._is_noise(data) or self.emit(data):
-            pass
-        elif data.strip() == b"[DONE]":
+    def _take_unusual(self, data: bytes) -> None:
+        if data.strip() == b"[DONE]":
             self.decoder.end()
-        else:
+        elif self._unfinished or not self.emit(data):
             self._unfinished += data
 
     def _take_last_line(self) -> None:

@@ -4,6 +4,7 @@ No tokenizer makes more tokens than the text has bytes. Long text is cut at line
 most of its pieces stay the same when a prompt is rebuilt around a new question.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,7 +20,9 @@ RECALLED_ITEM_TOKENS = 2_000  # an item that the provider looks up by its id
 _FULL_SIZE_IMAGE_TOKENS = 20_000
 
 _SHORTEST_PIECE, _LONGEST_PIECE = 768, 2048
-_SIGNS = (*attachments.KEY_ENDINGS, b'"cache', b'"reasoning"', b'"item_reference"')
+# A short message needs a closer look only if a key or a type in it ends like one of these.
+_SIGNS = (*attachments.KEY_ENDINGS, "cache_control", "[pP]oint", "reasoning", "reference")
+_has_sign = re.compile(f'"(?:{"|".join(f"(?<={sign}.)" for sign in _SIGNS)})'.encode()).search
 _CACHE_MARKERS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")
 # A tool's own data, in which nothing is an attachment whatever its keys are.
 _OPAQUE = {"input", "args", "arguments", "response", "json", "parameters", "input_schema"}
@@ -56,7 +59,7 @@ def parts_of(items: list[bytes]) -> list[Part]:
 
 
 def _cut(item: bytes) -> Part:
-    if len(item) > _LONGEST_PIECE or any(map(item.__contains__, _SIGNS)):
+    if len(item) > _LONGEST_PIECE or _has_sign(item):
         cutter = _Cutter()
         try:
             value = load(item)

@@ -90,9 +90,7 @@ def string(value: Any) -> str:
 
 def whole(value: Any) -> int | None:
     """A count, however it is spelt: 7, 7.0 or "7"."""
-    if type(value) is int:
-        return min(value, _MAX_COUNT) if value >= 0 else None
-    amount = number(value)
+    amount = None if value is None else number(value)
     return None if amount is None else int(amount)
 
 
@@ -102,11 +100,11 @@ def number(value: Any) -> float | None:
             value = float(value)
         except ValueError:
             return None
-    return float(min(value, _MAX_COUNT)) if type(value) in (int, float) and value >= 0 else None
+    return min(value, _MAX_COUNT) if type(value) in (int, float) and value >= 0 else None
 
 
 def count(value: Any) -> int:
-    return whole(value) or 0
+    return (whole(value) or 0) if value else 0
 
 
 def dig(value: Any, *keys: str) -> Any:

@@ -45,6 +45,7 @@ class Body(msgspec.Struct):
     cache_control: Any = None
     web_search_options: Any = None
     search_parameters: Any = None
+    models: Any = None
     plugins: Any = None
     data_sources: Any = None
 
@@ -52,15 +53,12 @@ class Body(msgspec.Struct):
 def read_chat(endpoint: Endpoint, data: bytes) -> Request:
     body = parse(data, Body)
     request = _request(endpoint, data, body, body.messages)
-    asked = {
-        name: cap
-        for name in ("max_completion_tokens", "max_tokens")
-        if (cap := whole(getattr(body, name)))
-    }
+    caps = {"max_completion_tokens": body.max_completion_tokens, "max_tokens": body.max_tokens}
+    asked = {name: count(cap) for name, cap in caps.items() if cap is not None}
     is_openai = _is_openai(endpoint, request)
     fields = asked or ["max_completion_tokens" if is_openai else "max_tokens"]
     thinking = count(dig(body.thinking, "budget_tokens") or dig(body.reasoning, "max_tokens"))
-    allow_cap(request, max(asked.values(), default=None), *fields, thinking=thinking)
+    allow_cap(request, max(asked.values(), default=0) or None, *fields, thinking=thinking)
     if dig(body.cache_control, "ttl") == "1h":
         request.cache_write = "long"
     elif is_openai or body.cache_control:  # OpenAI writes to its cache without being asked
@@ -97,6 +95,7 @@ def _request(endpoint: Endpoint, data: bytes, body: Body, messages: RawItems) ->
     request.choices = max(1, count(body.n), count(body.best_of))
     request.lacks_usage = request.stream and not dig(body.stream_options, "include_usage")
     request.tier = tier(body.service_tier)
+    request.unbounded |= bool(body.models)  # another model may answer, at its own price
     return request
 
 
@@ -105,7 +104,7 @@ def _tools(body: Body) -> Tools:
         body.web_search_options is not None
         or body.search_parameters
         or body.data_sources
-        or any(plugin.get("id") == "web" for plugin in objects(body.plugins))
+        or (body.plugins and any(plugin.get("id") == "web" for plugin in objects(body.plugins)))
         or _SEARCHES_BY_ITSELF.search(string(body.model))
     ):
         return read_tools(b'[{"type": "web_search"}]')
@@ -154,11 +153,11 @@ class ChatDecoder(Decoder):
         self._current_call: dict[int, str] = {}  # by index
 
     def read(self, event: Json) -> None:
-        reply = self.reply
-        if not reply.model:
-            self.identify(event.get("id"), event.get("model"))
+        reply, usage = self.reply, event.get("usage")
+        if reply.model and not usage and self._took_plain_text(event):
+            return
+        self.identify(event.get("id"), event.get("model"))
         self._tier = event.get("service_tier") or self._tier
-        usage = event.get("usage")
         choices = objects(event.get("choices"))
         for choice in choices:
             if not choice.get("index"):
@@ -171,7 +170,6 @@ class ChatDecoder(Decoder):
         if event.get("error"):
             reply.failed = True
         if usage:
-            self.identify(event.get("id"), event.get("model"))
             reply.usage, reply.billed_usd = read_usage(usage, self.request), billed_usd(obj(usage))
             # Some hosts send running totals with every chunk.
             is_last = not choices or self._finished_choices >= self.request.choices
@@ -192,6 +190,20 @@ class ChatDecoder(Decoder):
                 reply.usage, tier=tier(self._tier or self.request.tier), units=units
             )
         return reply
+
+    def _took_plain_text(self, event: Json) -> bool:
+        """Nearly every chunk of a stream is a few more characters and nothing else."""
+        try:
+            [choice] = event["choices"]
+            [text] = choice["delta"].values()
+            if choice["index"] or choice.get("finish_reason") or "error" in event:
+                return False
+            if type(text) is str and "content" in choice["delta"]:
+                self.draft.say(text)
+                return True
+        except (KeyError, TypeError, ValueError, AttributeError):
+            pass
+        return False
 
     def _read_choice(self, choice: Json) -> None:
         delta = choice.get("delta")

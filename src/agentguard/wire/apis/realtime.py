@@ -24,6 +24,8 @@ def read_frame(endpoint: Endpoint, data: bytes) -> Request | None:
         data,
         stream=True,
         output_cap=whole(dig(frame, "response", "max_output_tokens")) or REPLY_TOKENS,
+        editable=True,
+        cap_fields=("response.max_output_tokens",),
         unbounded=True,
         prompt=Prompt((hash(endpoint.api),), (0,), loose_tokens=TURN_TOKENS + len(data)),
     )

@@ -143,7 +143,7 @@ class ResponsesDecoder(Decoder):
         reply.pending = bool(in_background) and response.get("status") in _UNFINISHED
         if not is_last:
             return
-        reason = dig(response, "incomplete_details", "reason")
+        reason = dig(response.get("incomplete_details") or response.get("status_details"), "reason")
         reply.hit_cap = reason in ("max_output_tokens", "max_tokens")
         reply.failed = response.get("status") == "failed" or bool(response.get("error"))
         output = objects(response.get("output"))

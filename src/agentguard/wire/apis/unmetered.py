@@ -16,8 +16,7 @@ _NEVER = rb"(?!)"  # only at a provider's host
 
 def _starts(what: str, path: str, *signs: bytes, method: str = "POST") -> Api:
     def read(endpoint: Endpoint, data: bytes) -> Request | None:
-        at_provider = endpoint.is_provider and method != "WS"  # there the signs pick the frame
-        if at_provider or all(re.search(sign, data) for sign in signs):
+        if endpoint.is_provider or all(re.search(sign, data) for sign in signs):
             return Request(what, endpoint.host, "", data, Kind.UNMETERED)
         return None
 
@@ -58,10 +57,7 @@ APIS = (
     _starts("live session", rf"/realtime/calls(?:/{_ID}/accept)?", b"realtime"),
     _starts("live session", rf"/live/sessions(?:/{_ID}/(?:accept|fork))?", b"gpt-live"),
     _starts("live session", r"/invoke-with-bidirectional-stream", _ALWAYS),
-    _starts("live session", r"/live/sessions", rb'"session\.start"', method="WS"),
-    _starts("live session", r"/realtime/translations", rb'"session\.update"', method="WS"),
-    _starts(
-        "live session", r"/interactions/live", rb'"interaction\.c(?:reate|onnect)"', method="WS"
-    ),
-    _starts("live session", r"BidiGenerate\w+", rb'^\s*\{\s*"setup"', method="WS"),
+    _starts("live session", r"/live/sessions", rb'"session\.(?:start|input_audio)', method="WS"),
+    _starts("live session", r"/realtime/translations|/interactions/live", _ALWAYS, method="WS"),
+    _starts("live session", r"BidiGenerate\w+", _ALWAYS, method="WS"),
 )
