@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
-from agentguard.detectors.step import Action, Detector, Step
+from agentguard.detectors.step import Detector, Step
 from agentguard.detectors.transcript import Shape, actions_of, mark_of, shortened
 from agentguard.money import Nanos
 from agentguard.wire.model import History, Message, Reply
@@ -29,7 +29,6 @@ class Conversation:
     detectors: Sequence[Detector] | None = None  # made at the first step
     steps: int = 0
     tools: frozenset[str] = frozenset()  # those of its latest step
-    resumed: bool = False
     heir: "Conversation | None" = None  # seems to be this one, begun again from a summary
 
 
@@ -67,7 +66,8 @@ class Conversations:
             before, exchange = found
             self._forget(before)
             conversation = self._claim(before)
-            step = self._step(conversation, before, actions_of(exchange, self._allow_repeat), now)
+            is_summary = before.shape.asks_for_summary and shape.length < before.shape.length
+            step = None if is_summary else self._step(conversation, before, exchange, now)
             return Turn(conversation, conversation.steps, shape, now), step
         if same is not None and same.depth:  # another sample, which the agent may go on from
             return Turn(same.conversation, same.depth, shape, now), None
@@ -92,7 +92,7 @@ class Conversations:
             if reply.message.tool_calls or len(reply.message.text) >= _DISTINCTIVE:
                 keys.append(("reply", mark))
             if not reply.message.tool_calls:
-                keys.append(("pad", shape.pad))
+                keys += [("pad", shape.pad), ("said", mark)]
         if turn.depth:
             keys += [("task", shape.task), ("system", shape.system)]
         self._file(turn, keys)
@@ -149,8 +149,11 @@ class Conversations:
         return conversation
 
     def _step(
-        self, conversation: Conversation, turn: Turn, actions: list[Action], now: float
+        self, conversation: Conversation, turn: Turn, exchange: list[Message], now: float
     ) -> Step:
+        actions = actions_of(exchange, self._allow_repeat)
+        if not actions[0].tool and exchange:
+            actions[0].relayed = ("said", mark_of(exchange[-1])) in self._filed
         step = Step(
             actions,
             conversation.steps,
@@ -158,10 +161,8 @@ class Conversations:
             turn.cost,
             waited=max(0.0, now - turn.answered_at),
             call_number=turn.call_number,
-            resumed=conversation.resumed,
         )
         conversation.steps += 1
-        conversation.resumed = False
         conversation.tools = frozenset([action.tool for action in actions])
         return step
 
@@ -184,7 +185,6 @@ class Conversations:
             old.detectors,
             old.steps,
             old.tools,
-            resumed=True,
         )
         return old.heir
 

@@ -1,44 +1,197 @@
-"""Whether the agent still learns anything new."""
+"""Whether the agent still learns anything new.
 
+Each step gets a staleness, from 0 for work done to 1 for a plain repeat. The agent is stuck when
+
+- the last ten steps are mostly stale,
+- stale steps have outweighed the others over a longer stretch, or
+- one call keeps failing in the same way, whatever is done in between.
+
+It is only ever stopped on a repeat, never just after it has tried something different.
+"""
+
+from collections import Counter, deque
+from dataclasses import dataclass
+from itertools import islice
 from typing import ClassVar, Self
 
 from agentguard.detectors.exact import repeated
-from agentguard.detectors.step import Pattern, Step, Stretch, named, tools_of
+from agentguard.detectors.novelty import Judged, Memory, Novelty
+from agentguard.detectors.step import Action, Pattern, Step, named, tools_of
+from agentguard.detectors.verdicts import GLANCE, Verdict, tells_of_failure
+from agentguard.errors import ConfigError
+from agentguard.money import Nanos
+
+WINDOW = 10
+_STALENESS = {Novelty.CHECK: 0.5, Novelty.MISS: 0.75, Novelty.REPEAT: 1.0}
+_NEWS_IS_WORTH = 2.0  # repeats, in the window
+_TOLERATED = 0.5  # a stretch that is no staler than this may go on for ever
+_SAME_FAILURES = 15
+_MOST_FAILING = 8  # calls whose failures are counted at one time
+
+# The pause, in seconds, at which a repeat counts half. Waiting seldom cures a failure.
+_POLLING_PAUSE = 20.0
+_FAILING_PAUSE = 60.0
+
+
+@dataclass(slots=True)
+class _Entry:
+    step: Step
+    novelty: Novelty
+    staleness: float
+    spent_before: Nanos
+    went_stale: bool = False  # its news has only been repeated since
+
+
+@dataclass(slots=True)
+class _Tally:
+    first: _Entry
+    score: float = 0.0
+    outcome: int = 0
 
 
 class NoProgressDetector:
+    """Alerts when the agent has stopped learning anything new.
+
+    `patience` is the staleness that ten steps may not reach, and `endurance` the most that a
+    longer stretch may gather above half a point a step.
+    """
+
     name: ClassVar[str] = "no_progress"
 
-    def __init__(self, patience: float = 7.5) -> None:
+    def __init__(self, patience: float = 7.0, endurance: float = 6.0) -> None:
+        if not (patience > 0 and endurance > 0):
+            raise ConfigError(f"both must be above 0, not {patience=} and {endurance=}")
         self.patience = patience
-        self._seen: dict[object, None] = {}
-        self._score = 0.0
-        self._stall: Stretch | None = None
+        self.endurance = endurance
+        self._memory = Memory()
+        self._recent: deque[_Entry] = deque(maxlen=2 * WINDOW)
+        self._stretch: _Tally | None = None
+        self._failing: dict[int, _Tally] = {}
+        self._spent = 0
 
     def fresh(self) -> Self:
-        return type(self)(self.patience)
+        return type(self)(self.patience, self.endurance)
 
     def observe(self, step: Step) -> Pattern | None:
-        known = True
-        for action in step.actions:
-            key = action.outcome if action.failed else (action.call, action.outcome)
-            known &= key in self._seen
-            self._seen[key] = None
-            if len(self._seen) > 256:
-                del self._seen[next(iter(self._seen))]
-        if not known or self._stall is None:
-            self._score, self._stall = 0.0, Stretch(step)
+        if not step.actions:
             return None
-        stall = self._stall
-        stall.add(step)
-        if not all(action.exempt for action in step.actions):
-            self._score += 1 / (1 + (step.waited / 15) ** 2)
-        if self._score < self.patience:
+        judged = self._memory.judge(step)
+        novelty, verdict, since = judged[0] if len(judged) == 1 else _deciding(judged)
+        pace = self._pace(step, since, verdict)
+        entry = _Entry(step, novelty, _STALENESS.get(novelty, 0.0) * pace, self._spent)
+        self._spent += step.cost
+        self._follow_news(entry)
+        self._follow_stretch(entry, pace)
+        self._recent.append(entry)
+        if failing := self._follow_failures(entry, pace):
+            return self._pattern(failing.first, f"{named(tools_of([step]))} failed in the same way")
+        if novelty is not Novelty.REPEAT:
             return None
-        tools = tools_of(stall.latest)
-        message = f"{named(tools) or 'the messages'} brought nothing new in {stall.length} steps"
-        if stall.first.signature == step.signature:
-            message = f"{repeated(step)} {stall.length} times"
-        return Pattern(
-            self.name, message, frozenset(tools), stall.first, step, stall.cost, stall.latest[:]
-        )
+        if self._stretch is not None and self._stretch.score >= self.endurance:
+            return self._pattern(min(self._stretch.first, self._beginning(), key=_number))
+        if len(self._recent) >= WINDOW and self._staleness() >= self.patience:
+            return self._pattern(self._beginning())
+        return None
+
+    def _pace(self, step: Step, since: int | None, verdict: Verdict) -> float:
+        """Near 1 for a hurried step, and near 0 after a long pause, in whichever step it fell."""
+        pause = step.waited
+        if since is not None:
+            for entry in islice(reversed(self._recent), max(0, step.number - since - 1)):
+                pause = max(pause, entry.step.waited)
+        half = _FAILING_PAUSE if verdict is Verdict.FAILED else _POLLING_PAUSE
+        return 1.0 if pause < half / 4 else 1 / (1 + (pause / half) ** 3)
+
+    def _follow_news(self, entry: _Entry) -> None:
+        """The first round of a cycle looks like news, until it comes round again."""
+        if entry.novelty in (Novelty.NEWS, Novelty.CHANGE):
+            for earlier in self._recent:
+                earlier.went_stale = False
+        elif entry.novelty is not Novelty.WORK:
+            outcomes = {action.outcome for action in entry.step.actions}
+            for earlier in self._recent:
+                if earlier.novelty is Novelty.NEWS and not earlier.went_stale:
+                    earlier.went_stale = any(a.outcome in outcomes for a in earlier.step.actions)
+
+    def _follow_stretch(self, entry: _Entry, pace: float) -> None:
+        gain = (_STALENESS.get(entry.novelty, 0.0) - _TOLERATED) * (pace if entry.staleness else 1)
+        if self._stretch is None and gain > 0:
+            self._stretch = _Tally(self._beginning() if self._recent else entry)
+        if self._stretch is not None:
+            self._stretch.score += gain
+            if entry.novelty is Novelty.CHANGE or self._stretch.score <= 0:
+                self._stretch = None
+
+    def _follow_failures(self, entry: _Entry, pace: float) -> _Tally | None:
+        if entry.novelty is Novelty.CHANGE:
+            self._failing.clear()
+        for action in entry.step.actions:
+            tally = self._failing.pop(action.call, None)
+            if tally is None or tally.outcome != action.outcome:
+                if entry.novelty not in _STALENESS or not _ends_badly(action):
+                    continue
+                tally = _Tally(entry, outcome=action.outcome)
+            tally.score += pace
+            self._failing[action.call] = tally
+            if len(self._failing) > _MOST_FAILING:
+                del self._failing[next(iter(self._failing))]
+            if tally.score >= _SAME_FAILURES:
+                return tally
+        return None
+
+    def _staleness(self) -> float:
+        total = 0.0
+        for entry in islice(reversed(self._recent), WINDOW):
+            if entry.novelty in (Novelty.NEWS, Novelty.CHANGE) and not entry.went_stale:
+                total -= _NEWS_IS_WORTH
+            total += entry.staleness
+        return total
+
+    def _beginning(self) -> _Entry:
+        """Going back, the last step that is stale, or that a later one repeats."""
+        first = self._recent[-1]
+        later: set[int] = set()
+        for entry in reversed(self._recent):
+            if entry.novelty in _STALENESS or entry.went_stale or entry.step.signature in later:
+                first = entry
+            elif first.step.number - entry.step.number > 1:
+                break
+            later.add(entry.step.signature)
+        return first
+
+    def _pattern(self, first: _Entry, what: str = "") -> Pattern:
+        last = self._recent[-1].step
+        length = last.number - first.step.number + 1
+        steps = [each.step for each in self._recent if each.step.number >= first.step.number]
+        counts = Counter(step.signature for step in steps)
+        shown = [step for step in steps if counts[step.signature] > 1] or steps
+        tools = tools_of(shown)
+        if what:
+            message = f"{what} again and again, over {length} steps"
+        elif len(counts) == 1:
+            message = f"{repeated(last)} {length} times"
+        else:
+            message = f"{named(tools) or 'its messages'} brought nothing new in {length} steps"
+        cost = self._spent - first.spent_before
+        return Pattern(self.name, message, frozenset(tools), first.step, last, cost, shown)
+
+
+def _deciding(judged: list[Judged]) -> Judged:
+    """Of parallel calls, any that got somewhere; failing that, the stalest."""
+    best = min(judged, key=lambda each: each.novelty.value)
+    if best.novelty.value <= Novelty.WORK.value:
+        return best
+    return max(judged, key=lambda each: each.novelty.value)
+
+
+def _ends_badly(action: Action) -> bool:
+    result = action.result or ""
+    return bool(action.tool and not action.exempt) and (
+        action.is_error
+        or tells_of_failure(result[-GLANCE:], action.tool)
+        or (len(result) > GLANCE and tells_of_failure(result[:GLANCE], action.tool))
+    )
+
+
+def _number(entry: _Entry) -> int:
+    return entry.step.number

@@ -5,16 +5,21 @@ import re
 from collections import Counter, deque
 from collections.abc import Sequence
 from itertools import chain, pairwise
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 from agentguard.detectors.step import Pattern, Step, named, tools_of
 from agentguard.detectors.text import words
+from agentguard.detectors.verdicts import Verdict, verdict_of
 from agentguard.errors import ConfigError
 
 _NUMBER = re.compile(r"\d+")
-_DONE = re.compile(
-    r"\b(?:ok|done|success\w*|(?:updat|edit|creat|delet|sav|mov|add|appli)ed|written|wrote|sent)\b"
-)
+
+
+class _Output(NamedTuple):
+    step: Step
+    calls: int
+    said: str  # the model's own words, in a step without tools
+    result: str
 
 
 class SemanticSimilarityDetector:
@@ -25,51 +30,58 @@ class SemanticSimilarityDetector:
     def __init__(self, threshold: float = 0.92, n: int = 3) -> None:
         if n < 2 or not 0 < threshold <= 1:
             raise ConfigError(
-                f"similarity needs n of 2 or more and a threshold above 0 and up to 1,"
+                "similarity needs n of 2 or more and a threshold above 0 and up to 1,"
                 f" not {n=} and {threshold=}"
             )
         self.threshold = threshold
         self.n = n
-        self._steps: deque[Step] = deque(maxlen=n)
+        self._outputs: deque[_Output] = deque(maxlen=n)
 
     def fresh(self) -> Self:
         return type(self)(self.threshold, self.n)
 
     def observe(self, step: Step) -> Pattern | None:
-        steps = self._steps
-        if steps and not self._may_repeat(steps[-1], step):
-            steps.clear()
-        for action in step.actions:
-            if action.exempt or action.result is None:
-                steps.clear()
-                return None
-        steps.append(step)
-        if len(steps) < self.n:
+        outputs = self._outputs
+        output = _output_of(step)
+        if output is None or (outputs and not self._may_repeat(outputs[-1], output)):
+            outputs.clear()
+        if output is not None:
+            outputs.append(output)
+        if len(outputs) < self.n:
             return None
-        similarity = least_cosine([_results(each) for each in steps])
-        if similarity >= self.threshold and _says_little(step):
-            similarity = min(similarity, _sameness_of_calls(steps))
+        similarity = min(
+            least_cosine([each.result for each in outputs]),
+            least_cosine([each.said for each in outputs]),
+        )
         if similarity < self.threshold:
             return None
+        steps = [each.step for each in outputs]
         tools = tools_of(steps)
         subject = f"results of {named(tools)}" if tools else "messages"
         message = f"{self.n} {subject} in a row were {math.floor(similarity * 100)}% alike"
-        cost = sum(each.cost for each in steps)
+        cost = sum([each.cost for each in steps])
         key = frozenset(tools)
-        return Pattern(self.name, message, key, steps[0], step, cost, list(steps), similarity)
+        return Pattern(self.name, message, key, steps[0], step, cost, steps, similarity)
 
-    def _may_repeat(self, before: Step, step: Step) -> bool:
-        """Rules out, cheaply, results that differ widely and polls that advance."""
-        if before.signature == step.signature:
+    def _may_repeat(self, before: _Output, after: _Output) -> bool:
+        """Rules out results that differ widely, polls that advance, and other work that went well."""
+        if before.step.signature == after.step.signature:
             return True
-        earlier, later = _results(before), _results(step)
-        if _calls(before) == _calls(step) and (
-            earlier == later  # they differ in a part that is too far in to be read
-            or _NUMBER.findall(earlier) != _NUMBER.findall(later)
-        ):
+        if before.result != after.result and not self._overlap(before.result, after.result):
             return False
-        one, other = set(words(earlier)), set(words(later))
-        return len(one & other) >= self.threshold**2 * 0.75 * min(len(one), len(other))
+        if before.calls == after.calls:
+            if before.result == after.result:  # they differ further in than is read
+                return False
+            return _NUMBER.findall(before.result) == _NUMBER.findall(after.result)
+        action = after.step.actions[0]
+        if not action.tool or action.is_error:
+            return True
+        return verdict_of(after.result, action.tool) is not Verdict.ACKNOWLEDGED
+
+    def _overlap(self, one: str, other: str) -> bool:
+        """Far cheaper than the cosine, and true of any texts that are really alike."""
+        ours, theirs = set(words(one)), set(words(other))
+        return len(ours & theirs) >= 0.75 * self.threshold**2 * min(len(ours), len(theirs))
 
 
 def least_cosine(texts: Sequence[str]) -> float:
@@ -88,36 +100,18 @@ def least_cosine(texts: Sequence[str]) -> float:
 
 
 def _cosine(one: list[float], other: list[float]) -> float:
-    lengths = math.hypot(*one), math.hypot(*other)
-    if not all(lengths):
+    a, b = math.hypot(*one), math.hypot(*other)
+    if not a or not b:
         return 0.0
-    squares = lengths[0] ** 2 + lengths[1] ** 2 - math.dist(one, other) ** 2
-    return round(squares / (2 * lengths[0] * lengths[1]), 9)
+    return round((a * a + b * b - math.dist(one, other) ** 2) / (2 * a * b), 9)  # law of cosines
 
 
-def _says_little(step: Step) -> bool:
-    """An acknowledgement, or a user's message, is the same whatever work it answers."""
-    result = _results(step)
-    if any(action.tool and action.failed for action in step.actions):
-        return False
-    if not any(action.tool or action.arguments for action in step.actions):
-        return False
-    if not any(action.tool for action in step.actions):
-        return True
-    return len(result.split(None, 4)) < 5 or _DONE.search(result, 0, 200) is not None
-
-
-def _sameness_of_calls(steps: Sequence[Step]) -> float:
-    if len({_calls(step) for step in steps}) == 1:
-        return 1.0
-    if any(action.tool for action in steps[-1].actions):
-        return 0.0  # one other file name makes it other work, however long the arguments
-    return least_cosine([step.actions[0].arguments for step in steps])
-
-
-def _results(step: Step) -> str:
-    return "\n".join([action.result or "" for action in step.actions])
-
-
-def _calls(step: Step) -> int:
-    return sum([action.call for action in step.actions])
+def _output_of(step: Step) -> _Output | None:
+    calls, said, result = 0, "", ""
+    for action in step.actions:
+        if action.exempt or action.result is None:
+            return None
+        calls += action.call
+        said += "" if action.tool else action.arguments
+        result += f"{action.result}\n"
+    return _Output(step, calls, said, result) if step.actions else None

@@ -25,6 +25,7 @@ class Action:
         "exempt",
         "is_error",
         "outcome",
+        "relayed",
         "result",
         "tool",
     )
@@ -45,11 +46,8 @@ class Action:
         self.result, self.outcome = (None, 0) if result is None else text.plain_result(result)
         self.is_error = is_error
         self.exempt = exempt  # the user allows this tool to repeat
+        self.relayed = False  # the answer is itself a model's reply, not news from outside
         self._shown = arguments[:_MASKED_BEFORE_CUT], (result or "")[:_MASKED_BEFORE_CUT]
-
-    @property
-    def failed(self) -> bool:
-        return self.is_error or text.tells_of_failure(self.result or "")
 
     def evidence(self) -> Evidence:
         return Evidence(self.tool or "(message)", *map(_preview, self._shown))
@@ -58,7 +56,7 @@ class Action:
 class Step:
     """One reply of the model, and what came back for it."""
 
-    __slots__ = ("actions", "at", "call_number", "cost", "number", "resumed", "signature", "waited")
+    __slots__ = ("actions", "at", "call_number", "cost", "number", "signature", "waited")
 
     def __init__(
         self,
@@ -69,7 +67,6 @@ class Step:
         *,
         waited: float = 0.0,
         call_number: int | None = None,
-        resumed: bool = False,
     ) -> None:
         self.actions = actions
         self.number = number  # from 0 within its conversation
@@ -77,11 +74,15 @@ class Step:
         self.cost = cost
         self.waited = waited  # seconds that the agent let pass before it went on
         self.call_number = call_number
-        self.resumed = resumed  # the first step after the history was replaced by a summary
         # Equal for steps with the same calls and results, in any order. An exempt step equals none.
         self.signature = 0
         for action in actions:
             self.signature += hash((action.call, action.outcome, action.exempt and number + 1))
+
+    def shed(self) -> None:
+        """Let go of the texts once every detector has read them. Digests and previews stay."""
+        for action in self.actions:
+            action.arguments, action.result = "", action.result and ""
 
 
 class Stretch:

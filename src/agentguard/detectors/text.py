@@ -49,11 +49,6 @@ _DIGIT = re.compile(r"\d")
 _PUNCTUATION = bytes(range(48)) + b":;<=>?@[\\]^_`{|}~"
 _TO_SPACES = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
 
-_FAILURE = re.compile(
-    r"error|exception|traceback|fail|invalid|denied|reject|refus|forbidden|unauthori[sz]ed"
-    r"|not (?:found|allowed|permitted)|no such|cannot|can't|unable|unknown|timed out|blocked"
-)
-
 
 def ordered(text: str) -> str:
     """JSON with its keys sorted and its spacing dropped. Any other text is left as it is."""
@@ -90,10 +85,6 @@ def plain_result(text: str) -> tuple[str, int]:
 
 def words(text: str) -> list[bytes]:
     return text.encode(errors="replace").lower().translate(_TO_SPACES).split()
-
-
-def tells_of_failure(plain: str) -> bool:
-    return _FAILURE.search(plain, 0, 300) is not None
 
 
 def _without_noise(text: str) -> str:

@@ -144,7 +144,7 @@ def actions_of(exchange: Sequence[Message], allow_repeat: frozenset[str]) -> lis
     if not calls:
         said = "\n".join([m.text for m in exchange if m.role == "assistant"])
         heard += "".join([result.text for result in results])
-        return [Action("", said.strip(), heard.strip())]
+        return [Action("", _command_in(said), heard.strip().rstrip(".! "))]
     if results:
         # Words beside tool results may be news, such as a screenshot. A turn counter is not.
         heard = _COUNTER.sub("", abridged(heard)) if heard else ""
@@ -170,6 +170,16 @@ def actions_of(exchange: Sequence[Message], allow_repeat: frozenset[str]) -> lis
         actions[-1].call = hash((actions[-1].call, folded.call))
         actions[-1].outcome = hash((actions[-1].outcome, folded.outcome))
     return actions
+
+
+def _command_in(reply: str) -> str:
+    """Agents that use no tool API end their musings with a code block or an "Action:" line."""
+    reply = reply.strip()
+    if reply.endswith("```") and (start := reply.rfind("```", 0, -3)) >= 0:
+        return reply[start:]
+    if (start := reply.rfind("\nAction:")) >= 0:
+        return reply[start + 1 :]
+    return reply.rstrip(".! ")
 
 
 def _digest(message: Message) -> int:

@@ -105,7 +105,9 @@ class LoopWatch:
             conversation.detectors = [detector.fresh() for detector in self._detectors]
         on_loop = self._settings.on_loop
         findings = []
-        for pattern in [detector.observe(step) for detector in conversation.detectors]:
+        patterns = [detector.observe(step) for detector in conversation.detectors]
+        step.shed()
+        for pattern in patterns:
             if pattern is None:
                 continue
             stalled = pattern.detector == NoProgressDetector.name
