@@ -11,6 +11,7 @@ from agentguard.engine import Engine
 from agentguard.pricing import PriceBook
 from agentguard.record import EXIT_CODES, Finding, Note, NoteKind, RunRecord, Stop, StopReason
 from agentguard.report import announce, publish
+from agentguard.report.text import shorten
 from agentguard.settings import Settings
 from agentguard.store import RunWriter
 from agentguard.supervisor.channel import Channel, Connection
@@ -106,7 +107,8 @@ class Session:
 
         now = self._loop.now()
         if stop is None and ended:
-            message = f"Ended {_processes(len(ended))} that the command left running."
+            names = shorten(", ".join(dict.fromkeys(ended)), 60)
+            message = f"Ended {_processes(len(ended))} that the command left running: {names}."
             self._verdict.note(NoteKind.WARNING, "leftover-processes", message, now)
         if survivors := sorted(process.pid for process in tree.scan()):
             message = f"Could not end {_processes(len(survivors))}: PID {survivors}."

@@ -81,8 +81,8 @@ class Tree:
                     self._known.add(process)
         return set(self._known)
 
-    def signal_all(self, *numbers: int) -> "list[Process]":
-        """Returns those that were signalled."""
+    def signal_all(self, *numbers: int) -> list[str]:
+        """Returns the names of those that were signalled."""
         processes = self.scan()
         if not processes:
             return []
@@ -91,9 +91,10 @@ class Tree:
         signalled = []
         for process in sorted(processes, key=lambda each: each.create_time()):
             with suppress(psutil.Error):
+                name = process.name()
                 for number in numbers:
                     process.send_signal(number)
-                signalled.append(process)
+                signalled.append(name)
         return signalled
 
     def kill(self) -> None:
