@@ -9,7 +9,7 @@ import pydantic
 
 HELLO = [{"role": "user", "content": "hello"}]
 CHAT = {"model": "gpt-6.2-sol", "messages": HELLO}
-RESPONSE = {"model": "gpt-6.2-sol", "input": "hello"}
+RESPONSE = {"model": "gpt-6.2-sol", "input": "hello", "max_output_tokens": 1000}
 MESSAGE = {"model": "claude-sonnet-5-6", "messages": HELLO, "max_tokens": 1000}
 FAILING = {"messages": [{"role": "user", "content": "fail"}]}
 

@@ -27,7 +27,7 @@ def assert_refused(guard, result, *named):
         ("max-calls", "2.5"),
         ("max-duration", "soon"),
         ("on-loop", "maybe"),
-        ("price", "gpt=cheap"),
+        ("price", "gpt=2/lots"),
         ("max-cots", "5"),
     ],
 )

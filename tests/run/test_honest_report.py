@@ -120,7 +120,7 @@ def test_a_stream_that_was_left_is_charged_as_an_estimate(guard, provider, way):
     [call] = result.report["calls"]
     assert call["estimated"]
     assert call["cost_usd"] >= provider.bill > 0
-    assert "estimate" in result.stderr
+    assert "Estimated" in result.stderr
 
 
 @pytest.mark.parametrize("stream", [False, True])

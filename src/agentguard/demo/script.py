@@ -36,7 +36,7 @@ class Answer:
     input_tokens: int | None = None  # the cache counts included; by default from the request's size
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
-    cache_write_1h_tokens: int = 0
+    cache_write_1h_tokens: int = 0  # Messages only
 
     delay: float = 0.0  # seconds before the first byte
     chunks: int = 3  # pieces that a streamed text comes in

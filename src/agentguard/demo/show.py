@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from agentguard.demo.provider import Provider
@@ -53,6 +54,8 @@ def show() -> None:
 
 
 def _guard_the_agent(provider: Provider) -> Json:
+    with suppress(OSError):  # the run goes on without a record
+        home().mkdir(mode=0o700, parents=True, exist_ok=True)
     environment = {
         **{name: value for name, value in os.environ.items() if name.startswith(INHERITED)},
         **provider.environment,
