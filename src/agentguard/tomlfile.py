@@ -1,5 +1,6 @@
 """Reads the TOML files that users write."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +30,19 @@ def parse_toml(data: bytes, path: Path) -> dict[str, Any]:
     except RecursionError:
         raise ConfigError(f"{path} is nested too deeply") from None
     except ValueError as error:
-        hint = '. Text needs straight quotes, as in "30m" or "$5"'
-        unquoted = str(error).startswith(("Invalid value", "Expected newline"))
-        raise ConfigError(f"{path} is not valid TOML: {error}{hint if unquoted else ''}") from None
+        hint = _hint(data.decode("utf-8-sig"), str(error))
+        raise ConfigError(f"{path} is not valid TOML: {error}{hint}") from None
+
+
+def _hint(text: str, error: str) -> str:
+    """Only the one character is repeated: the line may hold a password."""
+    place = re.search(r"line (\d+), column (\d+)", error)
+    if not place or not error.startswith(("Invalid value", "Invalid statement", "Expected")):
+        return ""
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    if found in ("", "`") or not found.isprintable():
+        return f". Found {found!r}" if found else ""
+    return f'. Found {found!r}. Text needs straight quotes, as in "30m" or "$5"'
 
 
 def read_toml(path: Path) -> dict[str, Any]:

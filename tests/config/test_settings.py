@@ -180,4 +180,4 @@ def test_file_limits_are_only_those_that_it_sets(tmp_path):
 def test_settings_load_without_the_heavy_libraries(guard):
     source = "import sys, agentguard.config as c; c.load_settings({}); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", source], env=guard.env, cwd=guard.cwd)
-    assert not {b"pydantic", b"genai_prices", b"tomllib"} & set(loaded.split())
+    assert not {b"pydantic", b"genai_prices", b"tomllib", b"agentguard.wire"} & set(loaded.split())

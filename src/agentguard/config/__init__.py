@@ -10,7 +10,6 @@ from agentguard import paths
 from agentguard.config.files import find_file, read_file
 from agentguard.config.keys import KEYS, field_name, parse_value, spelling, unknown_key
 from agentguard.errors import ConfigError
-from agentguard.pricing.entries import read_prices
 from agentguard.record import Limits
 from agentguard.settings import LoopSettings, Settings
 from agentguard.units import did_you_mean, shown
@@ -33,7 +32,7 @@ def load_settings(
     file = _choose_file(given.pop("config", environ.get("AGENTGUARD_CONFIG")), cwd)
     in_file = read_file(file) if file else {}
     layers = (
-        {"price": read_prices(paths.user_prices(environ))},
+        _read_stored_prices(paths.user_prices(environ)),
         in_file,
         _read_variables(environ),
         _read_flags(given),
@@ -75,6 +74,14 @@ def _choose_file(named: object, cwd: Path) -> Path | None:
     if not str(named).strip():
         raise ConfigError("--config or AGENTGUARD_CONFIG is empty; give the path of a TOML file")
     return cwd / os.path.expanduser(str(named))
+
+
+def _read_stored_prices(path: Path) -> dict[str, Any]:
+    if not os.path.exists(path):
+        return {}  # without the import, which every run would wait for
+    from agentguard.pricing.entries import read_prices
+
+    return {"price": read_prices(path)}
 
 
 def _read_variables(environ: Mapping[str, str]) -> dict[str, Any]:

@@ -33,7 +33,8 @@ def find_file(start: Path) -> Path | None:
 
 def read_file(path: Path) -> dict[str, Any]:
     """Parsed values by key. Paths in the file are relative to the file."""
-    table = _section(path) if path.name == _PYPROJECT else _unwrapped(read_toml(path), path)
+    is_pyproject = path.name.lower() == _PYPROJECT
+    table = _section(path) if is_pyproject else _unwrapped(read_toml(path), path)
     if table is None:
         raise ConfigError(f"{path} has no [tool.agentguard] table")
     values: dict[str, Any] = {}

@@ -9,7 +9,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from agentguard.errors import ConfigError
-from agentguard.pricing.entries import parse_prices
 from agentguard.settings import PoolSpec
 from agentguard.units import did_you_mean, parse_count, parse_duration, parse_money, shown
 
@@ -108,6 +107,8 @@ def _upstreams(value: object) -> dict[str, str]:
 
 
 def _prices(value: object) -> Mapping[str, object]:
+    from agentguard.pricing.entries import parse_prices
+
     for model in value if isinstance(value, Mapping) else ():
         if spelling(model) in KEYS:
             raise ConfigError(f"{model} is a setting, not a model; move it above [price]")
@@ -142,7 +143,7 @@ KEYS: dict[str, Parser] = {
     "github": _switch,
     "report-json": _path,
     "junit-xml": _path,
-    "name": _text,
+    "name": lambda value: _text(value) if str(value).strip() else None,
     "quiet": _switch,
 }
 

@@ -1,14 +1,18 @@
 """One model's rates: what a call cost, and the most that one can cost."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from agentguard.money import Nanos
 from agentguard.pricing.entries import FEES, TOKEN_RATES
-from agentguard.wire.model import Request, Usage
+
+if TYPE_CHECKING:  # settings are read through this package before the agent starts; wire is slow
+    from agentguard.wire.model import Request, Usage
 
 Rates = Mapping[str, Decimal]  # keyed and scaled as in pricing.toml
 Bands = Mapping[int, Rates]  # by the input tokens above which they reprice the whole call
