@@ -5,6 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from datetime import datetime
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -78,9 +79,10 @@ def test_the_largest_amounts_stay_exact(join, url):
 def test_racing_runs_never_pass_the_cap(tmp_path, url):
     def spend(run):
         with closing(open_pool(TEAM, url, tmp_path, str(run))) as pool:
-            for hold in count():
-                if not once_reachable(lambda hold=hold: pool.reserve(hold, 1)):
-                    return hold
+            taken = 0
+            while once_reachable(partial(pool.reserve, taken, 1)):
+                taken += 1
+            return taken
 
     with ThreadPoolExecutor(8) as threads:
         assert 100 - 8 < sum(threads.map(spend, range(8))) <= 100

@@ -4,10 +4,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from agentguard.errors import ConfigError
+from agentguard.pools.nesting import claim
 from agentguard.pools.shared import SharedPool
 from agentguard.settings import PoolSpec
 
-__all__ = ["SharedPool", "open_pool"]
+__all__ = ["SharedPool", "claim", "open_pool"]
 
 
 def open_pool(spec: PoolSpec, url: str | None, home: Path, run_id: str) -> SharedPool:

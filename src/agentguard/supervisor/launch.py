@@ -36,10 +36,11 @@ def supervise(command: Sequence[str], settings: Settings) -> RunRecord:
     with ExitStack() as cleanup:
         pool = None
         if spec := settings.pool:
-            from agentguard.pools import open_pool
+            from agentguard.pools import claim, open_pool
 
-            pool = open_pool(spec, settings.pool_url, paths.home(), run.id)
-            cleanup.callback(pool.close)
+            if claim(spec, settings.pool_url, paths.home()):
+                pool = open_pool(spec, settings.pool_url, paths.home(), run.id)
+                cleanup.callback(pool.close)
             run.pool = f"{spec.name}={dollars(spec.cap)}/{spec.period}"
         listener = Listener()
         cleanup.callback(listener.close)
