@@ -141,6 +141,15 @@ def test_a_clean_run_gets_two_lines(tmp_path, views):
     ]
 
 
+def test_the_closing_report_does_not_say_anything_twice(tmp_path, views):
+    writer = begin(tmp_path)
+    writer.noted(Note(NoteKind.WARNING, "near-limit", "80% is used.", START))
+    writer.noted(Note(NoteKind.GAP, "no-calls", "No model call was seen.", START))
+    shown = views(end(writer))
+    assert shown["terminal"] == "agentguard: No model calls seen in 1m.\n"
+    assert "80% is used." in shown["summary"]
+
+
 def test_a_crash_is_named(tmp_path, views):
     shown = views(end(begin(tmp_path), exit_code=139, child_signal="SIGSEGV"))
     assert "the agent died of SIGSEGV (exit 139)" in shown["terminal"]

@@ -61,7 +61,7 @@ def _tell(run: StoredRun, quiet: bool) -> None:
         if words.status(record) != "finished":
             announce(" ".join(words.verdict(record)))
         announce(words.totals(run))
-        for caveat in words.caveats(run, most=1):
+        for caveat in words.caveats(run, most=1, closing=True):
             announce(f"{caveat.label}: {caveat.text}")
         if details and (run.spend.calls or run.spend.failed):
             announce(details)

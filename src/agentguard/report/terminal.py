@@ -69,7 +69,7 @@ def _parts(run: StoredRun, width: int, full: bool, previews: bool) -> Iterator[R
     if loop := words.loop_of(record):
         yield ""
         yield from _evidence(loop, full, previews)
-    if caveats := words.caveats(run, 20 if full else 1):
+    if caveats := words.caveats(run, 20 if full else 1, closing=not full):
         yield ""
         yield caveat_grid(caveats)
     yield ""

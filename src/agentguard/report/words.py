@@ -14,7 +14,6 @@ from agentguard.units import format_duration
 
 OVERRUNS_NAMED = 3
 SHORTEST_WAIT = 0.05
-SAID_BY_TOTALS = "no-calls"
 SPEND_HEADERS = ("Calls", "Tokens in", "Tokens out", "Cost")
 
 
@@ -153,16 +152,18 @@ def whereabouts(finding: Finding) -> str:
     return ", ".join(parts)
 
 
-def caveats(run: StoredRun, most: int | None = None) -> list[Caveat]:
+def caveats(run: StoredRun, most: int, *, closing: bool = False) -> list[Caveat]:
     """All that qualifies the figures, the serious first. `most` bounds each kind of message."""
     record = run.record
     said = record.stop and record.stop.message
+    # The totals say when there were no calls, and a run has just printed its 80% warnings.
+    redundant = {"no-calls", "near-limit"} if closing else {"no-calls"}
     labels = {NoteKind.GAP: "Not seen", NoteKind.WARNING: "Warning", NoteKind.INFO: "Note"}
     groups = [
         [
             Caveat(label, note.message, kind is NoteKind.GAP)
             for note in record.notes
-            if note.kind is kind and note.name != SAID_BY_TOTALS
+            if note.kind is kind and note.name not in redundant
         ]
         for kind, label in labels.items()
     ]
@@ -174,7 +175,7 @@ def caveats(run: StoredRun, most: int | None = None) -> list[Caveat]:
     for group in groups:
         # The latest are kept: they are nearest to how the run ended.
         distinct = [caveat for caveat in dict.fromkeys(group) if caveat.text != said]
-        if most is not None and len(distinct) > most + 1:
+        if len(distinct) > most + 1:
             more = distinct[0]._replace(text=f"{len(distinct) - most:,} more came before these.")
             distinct = [*distinct[-most:], more]
         found += distinct
