@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import resource
+from typing import NoReturn
 
 from .lifeline import Socket, end_process
 from .link import Message, Stopped
@@ -37,7 +38,10 @@ class Channel:
         try:
             return SocketLine(self, self._socket(), blocking)
         except OSError:
-            end_process()
+            self.lost()
+
+    def lost(self) -> NoReturn:
+        end_process()
 
     def refusal(self, verdict: Message) -> BaseException:
         return Stopped(verdict["exit_code"])
@@ -98,7 +102,7 @@ class SocketLine:
                 except BlockingIOError:
                     await self._ready(writing=True)
                 except OSError:
-                    end_process()
+                    self._channel.lost()
 
     async def receive(self) -> tuple[Message, bytes]:
         if self._fd < 0:
@@ -137,9 +141,9 @@ class SocketLine:
         except BlockingIOError:
             return
         except ConnectionError:
-            end_process()
+            self._channel.lost()
         if not data:
-            end_process()
+            self._channel.lost()
         self._received += data
 
     async def _ready(self, writing: bool) -> None:

@@ -18,12 +18,19 @@ HOOKS = {
     "aiohttp": "aiohttp",
     "urllib3": "urllib3",
     "urllib.request": "urllib",
+    "websockets.sync.client": "websockets",
+    "websockets.asyncio.client": "websockets",
+    "websockets.legacy.client": "websockets",
+    "aiohttp.client_ws": "aiohttp_sockets",
+    "websocket._core": "websocket_client",
+    "litellm.rust_bridge.runtime": "litellm",
+    "grpc._channel": "grpc",
+    "grpc.aio._channel": "grpc",
 }
 
 
 def start(boot_folder: str) -> None:
-    # One channel for each `agentguard run` that we are inside, outermost first.
-    channels = [path for path in os.environ.get(children.CHANNELS, "").split(os.pathsep) if path]
+    channels = children.channels_in(os.environ)
     if not channels:
         return
     lifeline.hold(channels)

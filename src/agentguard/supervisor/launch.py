@@ -7,27 +7,27 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
-from agentguard import paths, shim
+from agentguard import paths
 from agentguard.errors import CommandError
 from agentguard.masking import mask, mask_command
 from agentguard.money import dollars
 from agentguard.record import RunRecord, StopReason
 from agentguard.report import announce, publish
 from agentguard.settings import Settings
-from agentguard.shim.children import CHANNELS, guarded_environment
+from agentguard.shim import BOOT_FOLDER
+from agentguard.shim.children import channels_in, guarded_environment
+from agentguard.supervisor.gateway import Gateway
 from agentguard.supervisor.listener import Listener
 from agentguard.supervisor.signals import Signals
 from agentguard.supervisor.tree import Tree
 from agentguard.units import format_duration
-
-BOOT_FOLDER = os.path.join(os.path.dirname(os.path.abspath(shim.__file__)), "boot")
 
 
 def supervise(command: Sequence[str], settings: Settings) -> RunRecord:
     """Run the command under guard, to its end, and publish the report."""
     signals = Signals()
     run = RunRecord(
-        id=os.urandom(4).hex(),
+        id=os.urandom(6).hex(),
         command=mask_command(list(command)),
         started=time.time(),
         limits=settings.limits,
@@ -44,11 +44,18 @@ def supervise(command: Sequence[str], settings: Settings) -> RunRecord:
             run.pool = f"{spec.name}={dollars(spec.cap)}/{spec.period}"
         listener = Listener()
         cleanup.callback(listener.close)
+        channels = [*channels_in(os.environ), listener.path]
+        gateway = None
+        if settings.gateway:
+            with suppress(OSError):  # with no loopback, those who needed it are named as gaps
+                gateway = Gateway(command, settings.upstreams, channels)
+        given = gateway.environment if gateway else os.environ
+        environment = guarded_environment(given, BOOT_FOLDER, channels, None)
         if not settings.quiet:
             announce(_opening_line(run))
 
         try:
-            tree = Tree(command, _environment(listener.path), signals.original_mask)
+            tree = Tree(command, environment, signals.original_mask)
         except CommandError as error:
             _record_failed_start(run, settings, error)
             raise
@@ -56,7 +63,7 @@ def supervise(command: Sequence[str], settings: Settings) -> RunRecord:
             _allow_many_lines()
             from agentguard.supervisor.session import Session
 
-            Session(run, settings, tree, listener, signals, pool).see_through()
+            Session(run, settings, tree, listener, signals, pool, gateway).see_through()
         except BaseException:
             tree.kill()  # nothing is left running unguarded
             raise
@@ -75,11 +82,6 @@ def _record_failed_start(run: RunRecord, settings: Settings, error: CommandError
     run.ended, run.exit_code = time.time(), error.exit_code
     with closing(RunWriter(paths.home(), run)) as writer:
         publish(writer, replace(settings, quiet=True))
-
-
-def _environment(channel: str) -> dict[str, str]:
-    outer = [path for path in os.environ.get(CHANNELS, "").split(os.pathsep) if path]
-    return guarded_environment(os.environ, BOOT_FOLDER, [*outer, channel])
 
 
 def _allow_many_lines() -> None:

@@ -15,6 +15,8 @@ from agentguard.report.text import shorten
 from agentguard.settings import Settings
 from agentguard.store import RunWriter
 from agentguard.supervisor.channel import Channel, Connection
+from agentguard.supervisor.coverage import Coverage
+from agentguard.supervisor.gateway import Gateway, will_ask_later
 from agentguard.supervisor.listener import Listener
 from agentguard.supervisor.live_limits import LiveLimits
 from agentguard.supervisor.loop import Loop
@@ -55,6 +57,7 @@ class Session:
         listener: Listener,
         signals: Signals,
         pool: Pool | None,
+        gateway: Gateway | None,
     ) -> None:
         self._run = run
         self._settings = settings
@@ -70,6 +73,11 @@ class Session:
         self._live_limits = LiveLimits(settings, self._engine, loop)
         self._interruption: tuple[int, int] | None = None  # the signal, and the calls before it
         self._ticked_at = self._scanned_at = run.started
+        self._coverage = coverage = Coverage(tree, self._verdict, listener.path)
+        self._gateway = gateway
+        if gateway:
+            # Its first client may be gone before two looks could agree.
+            gateway.listen(loop, self._verdict, lambda: coverage.look(loop.now(), at_once=True))
         Channel(listener.socket, loop, self._on_event, self._on_close)
         signals.listen(lambda *signal: loop.post(partial(self._on_signal, *signal)))
 
@@ -84,6 +92,8 @@ class Session:
         self._writer.update()
         if not tree.is_empty():
             self._end_tree()
+        if gateway := self._gateway:
+            self._serve_until(lambda: not gateway.open_requests, STRAGGLER_SECONDS)
         while self._loop.turn(0) and tree.is_empty():
             pass  # the last replies may still be in the channel
         self._conclude()
@@ -154,6 +164,7 @@ class Session:
         self._engine.tick(now)
         self._question.tick(now)
         self._live_limits.tick(now)
+        self._coverage.tick(now)
         if self._run.limits != self._engine.ledger.limits:
             self._run.limits = self._engine.ledger.limits
             self._writer.update()
@@ -176,6 +187,9 @@ class Session:
         match event["event"]:
             case "hello":
                 line.pid = event["pid"]
+                self._coverage.hello(event["pid"])
+            case "ask" if will_ask_later(event["url"]):
+                line.answer({"do": "pass"})
             case "hooked":
                 self._prices.load()  # while the agent imports the rest of its SDK
             case "gap":
@@ -185,6 +199,8 @@ class Session:
                 self._engine.handle(line, event, body, self._loop.now())
 
     def _on_close(self, line: Connection) -> None:
+        if line.pid is not None:
+            self._coverage.shimmed.discard(line.pid)
         self._engine.closed(line, self._loop.now())
 
 
