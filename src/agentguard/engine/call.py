@@ -1,13 +1,13 @@
 """The state of one request, from its question to its charge."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from agentguard.budget.ledger import Grant
 from agentguard.pricing import Price
 from agentguard.record import CallRecord
-from agentguard.wire import ReplyReader
-from agentguard.wire.model import Request
+from agentguard.wire import ReplyReader, read_request
+from agentguard.wire.model import Kind, Request
 
 Message = dict[str, Any]
 
@@ -41,6 +41,8 @@ class Call:
     blocking: bool  # waiting holds up its thread, and any event loop on it
     patient: bool  # a refusal can wait until the agent is told to end
     heard_at: float
+    # A WebSocket's server starts some responses itself: it may do so "soon", or has done "now".
+    by_server: Literal["soon", "now"] | None = None
     conversation: int | None = None
     price: Price | None = None
     input_bound: int = 0
@@ -48,3 +50,15 @@ class Call:
     attempt: Attempt | None = None
     reader: ReplyReader | None = None
     paused: bool = False  # its agent is not reading the reply
+
+
+def request_in(ask: Message, body: bytes) -> Request | None:
+    if route := ask.get("unmetered"):
+        return Request(route, ask["host"], "", body, Kind.UNMETERED)
+    request = read_request(
+        ask["method"], ask["url"], body, content_type=ask["type"], signed=ask["signed"]
+    )
+    if request is not None:
+        request.repeatable &= not ask.get("once")
+        request.editable &= not ask.get("by_server")
+    return request

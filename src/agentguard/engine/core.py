@@ -9,7 +9,7 @@ from agentguard.budget.pool import Pool
 from agentguard.detectors import LoopWatch
 from agentguard.engine import stops
 from agentguard.engine.account import Account
-from agentguard.engine.call import Attempt, Call, Line, Message
+from agentguard.engine.call import Attempt, Call, Line, Message, request_in
 from agentguard.engine.meter import Meter
 from agentguard.engine.queue import Queue
 from agentguard.engine.verdict import Verdict
@@ -109,20 +109,16 @@ class Engine:
     # Before a call is sent
 
     def _ask(self, line: Line, event: Message, body: bytes, now: float) -> None:
-        request = wire.read_request(
-            event["method"], event["url"], body, content_type=event["type"], signed=event["signed"]
-        )
+        request = request_in(event, body)
         if request is None:
             line.answer({"do": "pass"})
             return
         self.calls_seen += 1
-        if event.get("once"):
-            request.repeatable = False
         who = (event["pid"], event["thread"], event["blocking"], event.get("patient", True))
-        call = Call(self.calls_seen, line, request, *who, heard_at=now)
+        call = Call(self.calls_seen, line, request, *who, now, event.get("by_server"))
         if request.kind is Kind.UNMETERED and self.verdict.stop is None:
             self._judge_unmetered(request, now)
-        if self.verdict.stop is not None:
+        if self.verdict.stop is not None and call.by_server != "now":
             self._refuse(call)
         elif request.kind is Kind.UNMETERED:
             line.answer({"do": "pass"})
@@ -131,9 +127,12 @@ class Engine:
             line.answer({"do": "send", "stream": request.stream, "hold": False})
         else:
             self._calls[line] = call
-            call.conversation, findings = self._loops.asked(call.key, request.history, now)
-            self.verdict.found(findings)
+            if call.by_server != "soon":
+                call.conversation, findings = self._loops.asked(call.key, request.history, now)
+                self.verdict.found(findings)
             self.queue.add(call)
+            if call.by_server == "now" and not self._try_to_send(call, now):
+                self._overdraw(call, now)
             self._admit(now)
             if call in self.queue.waiting:
                 self._nudge(now)
@@ -171,8 +170,18 @@ class Engine:
         if isinstance(offer, Shortfall):
             self._fall_short(call, offer, now)
             return False
-        self._send(call, hold, offer, capped=offer.output_cap < quote.most, now=now)
+        if call.by_server == "soon":  # it could be paid for, which is all that was asked
+            self.account.settle(hold, offer, 0, 0, now)
+            self._withdraw(call)
+            call.line.answer({"do": "pass"})
+        else:
+            self._send(call, hold, offer, capped=offer.output_cap < quote.most, now=now)
         return True
+
+    def _overdraw(self, call: Call, now: float) -> None:
+        """It is under way whatever we say, so it must be on the record."""
+        grant = self.ledger.overdraw(self._meter.quote(call, self.account.cost_is_capped, now))
+        self._send(call, next(self._holds), grant, capped=False, now=now)
 
     def _fall_short(self, call: Call, shortfall: Shortfall, now: float) -> None:
         if error := self.account.pool_error:
@@ -354,9 +363,9 @@ class Engine:
         attempt = call.attempt
         assert attempt is not None
         record = attempt.record
-        tokens = self._meter.charge(call, attempt, reply, now)
+        self._meter.charge(call, attempt, reply, now)
         record.outcome = Outcome.LOST if record.estimated and outcome is Outcome.OK else outcome
-        self._end(call, attempt, tokens, now)
+        self._end(call, attempt, now)
         if record.cost is None and (
             self.account.cost_is_capped or self.ledger.limits.max_rate or self._settings.strict
         ):
@@ -365,13 +374,15 @@ class Engine:
     def _release(self, call: Call, attempt: Attempt, status: int | None, now: float) -> None:
         record = attempt.record
         record.outcome, record.status, record.cost = Outcome.FAILED, status, 0
-        self._end(call, attempt, 0, now)
+        self._end(call, attempt, now)
 
-    def _end(self, call: Call, attempt: Attempt, tokens: int, now: float) -> None:
-        attempt.record.ended = now
+    def _end(self, call: Call, attempt: Attempt, now: float) -> None:
+        record = attempt.record
+        record.ended = now
         call.attempt = call.reader = None
         call.paused = False
         self.queue.flying.remove(call)
-        self._recorder.call_ended(attempt.record)
-        self.account.settle(attempt.hold, attempt.grant, attempt.record.cost, tokens, now)
+        self._recorder.call_ended(record)
+        tokens = record.input_tokens + record.output_tokens
+        self.account.settle(attempt.hold, attempt.grant, record.cost, tokens, now)
         self.verdict.check_totals(self.ledger, self.calls_sent, now)

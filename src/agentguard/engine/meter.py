@@ -69,8 +69,8 @@ class Meter:
             bound, fixed, per_token, request.choices, most, least, modest, request.stream, unpriced
         )
 
-    def charge(self, call: Call, attempt: Attempt, reply: Reply, now: float) -> int:
-        """Record what the attempt used, or failing that a ceiling on it. Returns all its tokens."""
+    def charge(self, call: Call, attempt: Attempt, reply: Reply, now: float) -> None:
+        """Write what the attempt used, or failing that a ceiling on it, into its record."""
         request, record = call.request, attempt.record
         price = self._price(request, reply.model, now) or call.price
         if reply.model or reply.usage:
@@ -82,7 +82,8 @@ class Meter:
             record.estimated = True
 
         record.model = reply.model or request.model
-        _count_tokens(record, usages[0])
+        for usage in usages:
+            _count_tokens(record, usage)
         if price is not None:
             record.price_source = price.source
             record.cost = sum(self._cost(usage, price, request, now) for usage in usages)
@@ -90,7 +91,6 @@ class Meter:
             record.price_source, record.cost = "provider", to_nanos(reply.billed_usd)
         if reply.message is not None:
             record.tools = tuple(tool.name for tool in reply.message.tool_calls)
-        return sum(usage.input_tokens + usage.output_tokens for usage in usages)
 
     def _cost(self, usage: Usage, price: Price, request: Request, now: float) -> int:
         own = usage.model and self._prices.find(usage.model, request.host, now)
@@ -145,8 +145,8 @@ class Meter:
 
 
 def _count_tokens(record: CallRecord, usage: Usage) -> None:
-    record.input_tokens = usage.input_tokens
-    record.output_tokens = usage.output_tokens
-    record.cache_read_tokens = usage.cache_read_tokens
-    record.cache_write_tokens = usage.cache_write_tokens
-    record.reasoning_tokens = usage.reasoning_tokens
+    record.input_tokens += usage.input_tokens
+    record.output_tokens += usage.output_tokens
+    record.cache_read_tokens += usage.cache_read_tokens
+    record.cache_write_tokens += usage.cache_write_tokens
+    record.reasoning_tokens += usage.reasoning_tokens
