@@ -7,18 +7,20 @@ history, rewritten the reply, or left the history with the provider.
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import count
+from dataclasses import dataclass, field, replace
+from itertools import count, islice
 
+from agentguard.detectors.exchange import actions_of, mark_of, shortened
+from agentguard.detectors.history import Recent, Shape
 from agentguard.detectors.step import Detector, Step
-from agentguard.detectors.transcript import Shape, actions_of, mark_of, shortened
 from agentguard.money import Nanos
 from agentguard.wire.model import History, Message, Reply
 
 MOST_TURNS = 1024  # that wait to be continued; the oldest is forgotten first
 _DISTINCTIVE = 40  # a reply this long is not the same as another by chance
-_SUMMARY = re.compile(r"summary|summari[sz]ed|compact|recap", re.IGNORECASE)
-_CARRY_ON = re.compile(r"summar|so far|earlier|previous|already|continu|progress", re.IGNORECASE)
+_PROMPTS_TRIED = 16
+_SUMMARY = re.compile(r"summary|summari[sz]ed|compact|recap")
+_CARRY_ON = re.compile(r"summar|so far|earlier|previous|already|continu|progress")
 
 
 @dataclass(slots=True, eq=False)
@@ -28,7 +30,7 @@ class Conversation:
     opened_with_summary: bool = False
     detectors: Sequence[Detector] | None = None  # made at the first step
     steps: int = 0
-    tools: frozenset[str] = frozenset()  # those of its latest step
+    tools: Sequence[str] = ()  # those of its latest step
     heir: "Conversation | None" = None  # seems to be this one, begun again from a summary
 
 
@@ -41,6 +43,8 @@ class Turn:
     shape: Shape
     asked_at: float
     reply: Message | None = None
+    reply_id: str | None = None
+    mark: int | None = None
     failed: bool = False
     call_number: int | None = None
     cost: Nanos = 0
@@ -54,88 +58,82 @@ class Conversations:
         self._numbers = count(1)
         self._waiting: dict[Turn, None] = {}
         self._filed: dict[Hashable, dict[Turn, None]] = {}
+        self._filed_strictly: dict[Turn, None] = {}  # most are never sought by their other keys
 
     def asked(self, history: History, now: float) -> tuple[Turn, Step | None]:
         """The turn that this request opens, and the step that it completes, if any."""
-        shape = Shape(history)
+        recent = Recent(history.messages, len(history.messages))
+        shape = Shape(history, recent)
+        for start, anchor in recent.reply_starts():
+            if before := self._latest((shape.root, start, anchor, recent.mark)):
+                return self._next_turn(before, recent.since(start), shape, now)
+        if recent.ends_with_prefill():
+            recent = Recent(history.messages, recent.length - 1)
+            shape = Shape(history, recent)
+        self._file_loosely()
         same = self._latest(("same", shape.digest))
         if same is not None and same.failed:
             self._forget(same)
             return Turn(same.conversation, same.depth, shape, now), None
-        if found := self._continued(history, shape, same):
-            before, exchange = found
-            self._forget(before)
-            conversation = self._claim(before)
-            is_summary = before.shape.asks_for_summary and shape.length < before.shape.length
-            step = None if is_summary else self._step(conversation, before, exchange, now)
-            return Turn(conversation, conversation.steps, shape, now), step
+        if found := self._continued(history, recent, shape, same):
+            return self._next_turn(*found, shape, now)
         if same is not None and same.depth:  # another sample, which the agent may go on from
             return Turn(same.conversation, same.depth, shape, now), None
-        conversation = self._opened(history, shape)
+        conversation = self._opened(recent.opening(), shape)
         return Turn(conversation, conversation.steps, shape, now), None
 
     def answered(self, turn: Turn, reply: Reply | None) -> None:
-        shape = turn.shape
-        keys: list[Hashable] = [("same", shape.digest), (shape.root, shape.length, shape.last)]
-        if reply is not None and reply.id:
-            keys.append(reply.id)
-        if shape.held_as:
-            keys.append(shape.held_as)
-        if reply is not None and reply.message is not None:
-            turn.reply = shortened(reply.message)
-            mark = mark_of(reply.message)
-            keys += [
-                (shape.root, shape.length, shape.last, mark),
-                ("after", shape.last, mark),
-                ("at", shape.root, shape.length, mark),
-            ]
-            if reply.message.tool_calls or len(reply.message.text) >= _DISTINCTIVE:
-                keys.append(("reply", mark))
-            if not reply.message.tool_calls:
-                keys += [("pad", shape.pad), ("said", mark)]
-        if turn.depth:
-            keys += [("task", shape.task), ("system", shape.system)]
-        self._file(turn, keys)
+        self._wait(turn)
+        self._filed_strictly[turn] = None
+        if reply is not None:
+            turn.reply_id = reply.id
+            if reply.message is not None:
+                turn.reply, turn.mark = shortened(reply.message), mark_of(reply.message)
+                self._file(turn, (turn.shape.root, turn.shape.length, turn.shape.last, turn.mark))
 
     def failed(self, turn: Turn) -> None:
         turn.failed = True
-        self._file(turn, [("same", turn.shape.digest)])
+        self._wait(turn)
+        self._file(turn, ("same", turn.shape.digest))
 
     def everyone(self) -> Iterator[Conversation]:
         return (turn.conversation for turn in self._waiting)
 
     def _continued(
-        self, history: History, shape: Shape, same: Turn | None
+        self, history: History, recent: Recent, shape: Shape, same: Turn | None
     ) -> tuple[Turn, list[Message]] | None:
-        """The turn that a request follows, with that turn's reply and all that answers it."""
-        recent = shape.take_recent()
+        """The turn that a request follows, and the messages that it has added since."""
         if history.continues and (turn := self._latest(history.continues)):
-            return turn, [*filter(None, [turn.reply]), *recent.all_after_reply()]
-        if recent.mark is not None:
+            return turn, recent.after_reply()
+        for start, anchor in recent.reply_starts():
             turn = (
-                self._latest((shape.root, recent.start, recent.anchor, recent.mark))
-                or self._latest(("after", recent.anchor, recent.mark))
-                or self._latest(("at", shape.root, recent.start, recent.mark))
-                or self._latest((shape.root, recent.start, recent.anchor))
+                self._latest(("after", anchor, recent.mark))
+                or self._latest(("at", shape.root, start, recent.mark))
+                or self._latest((shape.root, start, anchor))
             )
-            if turn is None and (same is None or (same.depth and recent.called)):
-                turn = self._latest(("reply", recent.mark))
             if turn is not None:
-                grown = turn.shape.root == shape.root and turn.shape.length < recent.start
-                return turn, recent.since(turn.shape.length if grown else recent.start)
-        # The reply was left out, or follows others of its kind, or was pasted into the prompt.
+                return turn, recent.since(start)
+        may_be_sample = same is not None and not (same.depth and recent.called)
+        if not may_be_sample and (turn := self._latest(("reply", recent.mark))):
+            has_grown = turn.shape.root == shape.root and turn.shape.length < recent.start
+            return turn, recent.since(turn.shape.length) if has_grown else recent.after_reply()
+        # The reply was left out of the history, or pasted into the prompt.
         for start, anchor in recent.last_positions():
             if turn := self._latest((shape.root, start, anchor)):
-                exchange = recent.since(start)
-                if turn.reply is not None and exchange[0].role != "assistant":
-                    exchange.insert(0, turn.reply)
-                return turn, exchange
-        for turn, _ in zip(
-            reversed(self._filed.get(("pad", shape.pad), {})), range(8), strict=False
-        ):
+                return turn, recent.since(start)
+        for turn in islice(reversed(self._filed.get(("prompt", shape.prompt), {})), _PROMPTS_TRIED):
             if turn.reply and (added := recent.added_to(turn.shape, turn.reply.text)) is not None:
-                return turn, [turn.reply, Message("user", added)]
+                return turn, [Message("user", added)]
         return None
+
+    def _next_turn(
+        self, before: Turn, added: list[Message], shape: Shape, now: float
+    ) -> tuple[Turn, Step | None]:
+        self._forget(before)
+        conversation = self._claim(before)
+        is_summary = before.shape.asks_for_summary and shape.length < before.shape.length
+        step = None if is_summary else self._step(conversation, before, added, now)
+        return Turn(conversation, conversation.steps, shape, now), step
 
     def _claim(self, turn: Turn) -> Conversation:
         conversation = turn.conversation
@@ -149,77 +147,84 @@ class Conversations:
         return conversation
 
     def _step(
-        self, conversation: Conversation, turn: Turn, exchange: list[Message], now: float
+        self, conversation: Conversation, turn: Turn, added: list[Message], now: float
     ) -> Step:
-        actions = actions_of(exchange, self._allow_repeat)
-        if not actions[0].tool and exchange:
-            actions[0].relayed = ("said", mark_of(exchange[-1])) in self._filed
-        step = Step(
-            actions,
-            conversation.steps,
-            now,
-            turn.cost,
-            waited=max(0.0, now - turn.answered_at),
-            call_number=turn.call_number,
-        )
+        actions = actions_of(turn.reply, added, self._allow_repeat)
+        if not actions[0].tool and added:
+            self._file_loosely()
+            actions[0].relayed = ("said", mark_of(added[-1])) in self._filed
+        waited = max(0.0, now - turn.answered_at)
+        number = conversation.steps
         conversation.steps += 1
-        conversation.tools = frozenset([action.tool for action in actions])
-        return step
+        conversation.tools = [action.tool for action in actions]
+        return Step(actions, number, now, turn.cost, waited=waited, call_number=turn.call_number)
 
-    def _opened(self, history: History, shape: Shape) -> Conversation:
+    def _opened(self, opening: str, shape: Shape) -> Conversation:
         """A new conversation, or the heir of one whose history was replaced by a summary."""
-        opening = shape.opening(history)
-        is_summary = _SUMMARY.search(opening) is not None
         turn = self._latest(("task", shape.task)) or self._latest(("system", shape.system))
-        if (
-            turn is None
-            or turn.conversation.heir
-            or not _restarts(turn, shape, opening, is_summary)
-        ):
-            return Conversation(next(self._numbers), shape.length, is_summary)
-        old = turn.conversation
-        old.heir = Conversation(
-            old.number,
-            old.opening_length,
-            old.opened_with_summary,
-            old.detectors,
-            old.steps,
-            old.tools,
-        )
-        return old.heir
+        if turn and not turn.conversation.heir and _restarts(turn, shape, opening):
+            heir = turn.conversation.heir = replace(turn.conversation)
+            return heir
+        return Conversation(next(self._numbers), shape.length, bool(_SUMMARY.search(opening)))
 
     def _latest(self, key: Hashable) -> Turn | None:
         turns = self._filed.get(key)
         return next(reversed(turns)) if turns else None
 
-    def _file(self, turn: Turn, keys: list[Hashable]) -> None:
-        turn.keys = keys
+    def _wait(self, turn: Turn) -> None:
         self._waiting[turn] = None
-        for key in keys:
-            self._filed.setdefault(key, {})[turn] = None
         if len(self._waiting) > MOST_TURNS:
             self._forget(next(iter(self._waiting)))
 
+    def _file(self, turn: Turn, key: Hashable) -> None:
+        turn.keys.append(key)
+        self._filed.setdefault(key, {})[turn] = None
+
+    def _file_loosely(self) -> None:
+        for turn in self._filed_strictly:
+            for key in _loose_keys(turn):
+                self._file(turn, key)
+        self._filed_strictly.clear()
+
     def _forget(self, turn: Turn) -> None:
         del self._waiting[turn]
+        self._filed_strictly.pop(turn, None)
         for key in turn.keys:
-            turns = self._filed.get(key, {})
-            turns.pop(turn, None)
+            turns = self._filed[key]
+            del turns[turn]
             if not turns:
-                self._filed.pop(key, None)
+                del self._filed[key]
 
 
-def _restarts(turn: Turn, shape: Shape, opening: str, is_summary: bool) -> bool:
+def _loose_keys(turn: Turn) -> Iterator[Hashable]:
+    shape = turn.shape
+    yield "same", shape.digest
+    yield shape.root, shape.length, shape.last
+    yield from filter(None, {turn.reply_id, shape.held_as})
+    if turn.reply is not None:
+        yield "after", shape.last, turn.mark
+        yield "at", shape.root, shape.length, turn.mark
+        if turn.reply.tool_calls or len(turn.reply.text) >= _DISTINCTIVE:
+            yield "reply", turn.mark
+        if not turn.reply.tool_calls:
+            yield "prompt", shape.prompt
+            yield "said", turn.mark
+    if turn.depth:
+        yield "task", shape.task
+        yield "system", shape.system
+
+
+def _restarts(turn: Turn, shape: Shape, opening: str) -> bool:
     """Whether an opening carries on this turn's work. The next task of a batch does not."""
     conversation = turn.conversation
+    is_summary = _SUMMARY.search(opening) is not None
     if is_summary and not conversation.opened_with_summary:
         return True
     if turn.reply is None:
         return False
-    if turn.shape.asks_for_summary:
-        written = turn.reply.text.strip()[:_DISTINCTIVE]
-        if written and written in opening:
-            return True
+    written = turn.reply.text.strip()[:_DISTINCTIVE].lower()
+    if turn.shape.asks_for_summary and written and written in opening:
+        return True
     # A task ends with an answer, or with a tool of its own. A summary interrupts work.
     if not any(call.name in conversation.tools for call in turn.reply.tool_calls):
         return False

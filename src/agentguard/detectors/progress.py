@@ -5,8 +5,6 @@ Each step gets a staleness, from 0 for work done to 1 for a plain repeat. The ag
 - the last ten steps are mostly stale,
 - stale steps have outweighed the others over a longer stretch, or
 - one call keeps failing in the same way, whatever is done in between.
-
-It is only ever stopped on a repeat, never just after it has tried something different.
 """
 
 from collections import Counter, deque
@@ -15,15 +13,16 @@ from itertools import islice
 from typing import ClassVar, Self
 
 from agentguard.detectors.exact import repeated
-from agentguard.detectors.novelty import Judged, Memory, Novelty
+from agentguard.detectors.novelty import REMEMBERED, Judged, Memory, Novelty
+from agentguard.detectors.results import GLANCE, Setback, tells_of_failure
 from agentguard.detectors.step import Action, Pattern, Step, named, tools_of
-from agentguard.detectors.verdicts import GLANCE, Verdict, tells_of_failure
 from agentguard.errors import ConfigError
 from agentguard.money import Nanos
 
 WINDOW = 10
 _STALENESS = {Novelty.CHECK: 0.5, Novelty.MISS: 0.75, Novelty.REPEAT: 1.0}
 _NEWS_IS_WORTH = 2.0  # repeats, in the window
+_ALL_BUT_SPENT = 9.5  # a window this stale stops even an agent that is trying something different
 _TOLERATED = 0.5  # a stretch that is no staler than this may go on for ever
 _SAME_FAILURES = 15
 _MOST_FAILING = 8  # calls whose failures are counted at one time
@@ -39,7 +38,6 @@ class _Entry:
     novelty: Novelty
     staleness: float
     spent_before: Nanos
-    went_stale: bool = False  # its news has only been repeated since
 
 
 @dataclass(slots=True)
@@ -58,13 +56,14 @@ class NoProgressDetector:
 
     name: ClassVar[str] = "no_progress"
 
-    def __init__(self, patience: float = 7.0, endurance: float = 6.0) -> None:
+    def __init__(self, patience: float = 6.5, endurance: float = 8.0) -> None:
         if not (patience > 0 and endurance > 0):
             raise ConfigError(f"both must be above 0, not {patience=} and {endurance=}")
         self.patience = patience
         self.endurance = endurance
         self._memory = Memory()
         self._recent: deque[_Entry] = deque(maxlen=2 * WINDOW)
+        self._seen_again: set[int] = set()  # results, since the last news
         self._stretch: _Tally | None = None
         self._failing: dict[int, _Tally] = {}
         self._spent = 0
@@ -76,45 +75,40 @@ class NoProgressDetector:
         if not step.actions:
             return None
         judged = self._memory.judge(step)
-        novelty, verdict, since = judged[0] if len(judged) == 1 else _deciding(judged)
-        pace = self._pace(step, since, verdict)
+        deciding = judged[0] if len(judged) == 1 else _deciding(judged)
+        novelty = deciding.novelty
+        pace = self._pace(step, deciding) if novelty in _STALENESS else 1.0
         entry = _Entry(step, novelty, _STALENESS.get(novelty, 0.0) * pace, self._spent)
         self._spent += step.cost
-        self._follow_news(entry)
+        if novelty <= Novelty.NEWS:
+            self._seen_again.clear()
+        elif novelty is not Novelty.WORK and len(self._seen_again) < REMEMBERED:
+            self._seen_again.update([action.outcome for action in step.actions])
         self._follow_stretch(entry, pace)
         self._recent.append(entry)
         if failing := self._follow_failures(entry, pace):
             return self._pattern(failing.first, f"{named(tools_of([step]))} failed in the same way")
-        if novelty is not Novelty.REPEAT:
+        if (stretch := self._stretch) is None:
             return None
-        if self._stretch is not None and self._stretch.score >= self.endurance:
-            return self._pattern(min(self._stretch.first, self._beginning(), key=_number))
-        if len(self._recent) >= WINDOW and self._staleness() >= self.patience:
+        is_repeat = novelty is Novelty.REPEAT
+        if is_repeat and stretch.score >= self.endurance:
+            return self._pattern(min(stretch.first, self._beginning(), key=_number))
+        needed = self.patience if is_repeat else max(self.patience, _ALL_BUT_SPENT)
+        if len(self._recent) >= WINDOW and self._staleness() >= needed:
             return self._pattern(self._beginning())
         return None
 
-    def _pace(self, step: Step, since: int | None, verdict: Verdict) -> float:
+    def _pace(self, step: Step, judged: Judged) -> float:
         """Near 1 for a hurried step, and near 0 after a long pause, in whichever step it fell."""
         pause = step.waited
-        if since is not None:
-            for entry in islice(reversed(self._recent), max(0, step.number - since - 1)):
+        if judged.since is not None:
+            for entry in islice(reversed(self._recent), max(0, step.number - judged.since - 1)):
                 pause = max(pause, entry.step.waited)
-        half = _FAILING_PAUSE if verdict is Verdict.FAILED else _POLLING_PAUSE
+        half = _FAILING_PAUSE if judged.setback is Setback.FAILED else _POLLING_PAUSE
         return 1.0 if pause < half / 4 else 1 / (1 + (pause / half) ** 3)
 
-    def _follow_news(self, entry: _Entry) -> None:
-        """The first round of a cycle looks like news, until it comes round again."""
-        if entry.novelty in (Novelty.NEWS, Novelty.CHANGE):
-            for earlier in self._recent:
-                earlier.went_stale = False
-        elif entry.novelty is not Novelty.WORK:
-            outcomes = {action.outcome for action in entry.step.actions}
-            for earlier in self._recent:
-                if earlier.novelty is Novelty.NEWS and not earlier.went_stale:
-                    earlier.went_stale = any(a.outcome in outcomes for a in earlier.step.actions)
-
     def _follow_stretch(self, entry: _Entry, pace: float) -> None:
-        gain = (_STALENESS.get(entry.novelty, 0.0) - _TOLERATED) * (pace if entry.staleness else 1)
+        gain = (_STALENESS.get(entry.novelty, 0.0) - _TOLERATED) * pace
         if self._stretch is None and gain > 0:
             self._stretch = _Tally(self._beginning() if self._recent else entry)
         if self._stretch is not None:
@@ -125,10 +119,15 @@ class NoProgressDetector:
     def _follow_failures(self, entry: _Entry, pace: float) -> _Tally | None:
         if entry.novelty is Novelty.CHANGE:
             self._failing.clear()
+        if entry.novelty not in _STALENESS:
+            if self._failing and self._memory.has_new_target():  # a batch moves on; a stall stays
+                for each in self._failing.values():
+                    each.score = max(0.0, each.score - 1)
+            return None
         for action in entry.step.actions:
             tally = self._failing.pop(action.call, None)
             if tally is None or tally.outcome != action.outcome:
-                if entry.novelty not in _STALENESS or not _ends_badly(action):
+                if not _ends_badly(action):
                     continue
                 tally = _Tally(entry, outcome=action.outcome)
             tally.score += pace
@@ -142,17 +141,26 @@ class NoProgressDetector:
     def _staleness(self) -> float:
         total = 0.0
         for entry in islice(reversed(self._recent), WINDOW):
-            if entry.novelty in (Novelty.NEWS, Novelty.CHANGE) and not entry.went_stale:
+            if entry.novelty <= Novelty.NEWS and not self._went_stale(entry):
                 total -= _NEWS_IS_WORTH
             total += entry.staleness
         return total
+
+    def _went_stale(self, entry: _Entry) -> bool:
+        """The first round of a cycle looks like news, until it comes round again."""
+        outcomes = (action.outcome for action in entry.step.actions)
+        return entry.novelty is Novelty.NEWS and not self._seen_again.isdisjoint(outcomes)
 
     def _beginning(self) -> _Entry:
         """Going back, the last step that is stale, or that a later one repeats."""
         first = self._recent[-1]
         later: set[int] = set()
         for entry in reversed(self._recent):
-            if entry.novelty in _STALENESS or entry.went_stale or entry.step.signature in later:
+            if (
+                entry.novelty in _STALENESS
+                or self._went_stale(entry)
+                or entry.step.signature in later
+            ):
                 first = entry
             elif first.step.number - entry.step.number > 1:
                 break
@@ -178,10 +186,10 @@ class NoProgressDetector:
 
 def _deciding(judged: list[Judged]) -> Judged:
     """Of parallel calls, any that got somewhere; failing that, the stalest."""
-    best = min(judged, key=lambda each: each.novelty.value)
-    if best.novelty.value <= Novelty.WORK.value:
+    best = min(judged, key=lambda each: each.novelty)
+    if best.novelty <= Novelty.WORK:
         return best
-    return max(judged, key=lambda each: each.novelty.value)
+    return max(judged, key=lambda each: each.novelty)
 
 
 def _ends_badly(action: Action) -> bool:

@@ -4,22 +4,28 @@ import math
 import re
 from collections import Counter, deque
 from collections.abc import Sequence
-from itertools import chain, pairwise
-from typing import ClassVar, NamedTuple, Self
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain, pairwise, repeat
+from operator import mul
+from typing import ClassVar, Self
 
+from agentguard.detectors.results import only_acknowledges, setback_in
 from agentguard.detectors.step import Pattern, Step, named, tools_of
 from agentguard.detectors.text import words
-from agentguard.detectors.verdicts import Verdict, verdict_of
 from agentguard.errors import ConfigError
 
 _NUMBER = re.compile(r"\d+")
+_LONG = 1000
+_PASSAGE = 16
 
 
-class _Output(NamedTuple):
+@dataclass(slots=True)
+class _Output:
     step: Step
-    calls: int
-    said: str  # the model's own words, in a step without tools
-    result: str
+    calls: int = 0
+    said: str = ""  # the model's own words, in a step without tools
+    result: str = ""
 
 
 class SemanticSimilarityDetector:
@@ -64,39 +70,51 @@ class SemanticSimilarityDetector:
         return Pattern(self.name, message, key, steps[0], step, cost, steps, similarity)
 
     def _may_repeat(self, before: _Output, after: _Output) -> bool:
-        """Rules out results that differ widely, polls that advance, and other work that went well."""
+        """Rules out results that differ widely, a poll that advances, and other work done."""
         if before.step.signature == after.step.signature:
             return True
-        if before.result != after.result and not self._overlap(before.result, after.result):
+        earlier, later = before.result, after.result
+        if not (self._overlap(earlier, later) and self._overlap(before.said, after.said)):
             return False
         if before.calls == after.calls:
-            if before.result == after.result:  # they differ further in than is read
-                return False
-            return _NUMBER.findall(before.result) == _NUMBER.findall(after.result)
+            # Texts that read the same here differ further in than is read.
+            return earlier != later and _NUMBER.findall(earlier) == _NUMBER.findall(later)
         action = after.step.actions[0]
-        if not action.tool or action.is_error:
-            return True
-        return verdict_of(after.result, action.tool) is not Verdict.ACKNOWLEDGED
+        if not action.tool:
+            return _NUMBER.findall(earlier) == _NUMBER.findall(later) or action.relayed
+        return (
+            action.is_error or not only_acknowledges(later) or bool(setback_in(later, action.tool))
+        )
 
     def _overlap(self, one: str, other: str) -> bool:
         """Far cheaper than the cosine, and true of any texts that are really alike."""
-        ours, theirs = set(words(one)), set(words(other))
-        return len(ours & theirs) >= 0.75 * self.threshold**2 * min(len(ours), len(theirs))
+        if one == other:
+            return True
+        if len(one) > _LONG and self.threshold >= 0.8:
+            starts = range(0, len(one) - _PASSAGE, len(one) // 8)
+            return sum([one[at : at + _PASSAGE] in other for at in starts]) >= 3
+        used = words(one)
+        distinct = set(used)
+        # The most that the squares of its word counts can add up to.
+        weight = (len(used) - len(distinct) + 1) ** 2 + len(distinct) - 1
+        return len(distinct.difference(words(other))) <= (1 - self.threshold**2) * weight
 
 
 def least_cosine(texts: Sequence[str]) -> float:
     """The lowest TF-IDF cosine between neighbours, with these texts as the corpus."""
     if len(set(texts)) == 1:
         return 1.0
-    counts = [Counter(words(text)) for text in texts]
+    counts = [_counted(text) for text in texts]
     idf = [math.log((1 + len(texts)) / (1 + holding)) + 1 for holding in range(len(texts) + 1)]
     holding = Counter(chain.from_iterable(counts))
-    weights = [idf[count] for count in holding.values()]
-    vectors = [
-        [count.get(word, 0) * weight for word, weight in zip(holding, weights, strict=True)]
-        for count in counts
-    ]
+    weights = list(map(idf.__getitem__, holding.values()))
+    vectors = [list(map(mul, map(count.get, holding, repeat(0)), weights)) for count in counts]
     return min(_cosine(one, other) for one, other in pairwise(vectors))
+
+
+@lru_cache(maxsize=8)  # each text is counted again at the next steps
+def _counted(text: str) -> Counter[bytes]:
+    return Counter(words(text))
 
 
 def _cosine(one: list[float], other: list[float]) -> float:
@@ -107,11 +125,12 @@ def _cosine(one: list[float], other: list[float]) -> float:
 
 
 def _output_of(step: Step) -> _Output | None:
-    calls, said, result = 0, "", ""
+    output = _Output(step)
     for action in step.actions:
         if action.exempt or action.result is None:
             return None
-        calls += action.call
-        said += "" if action.tool else action.arguments
-        result += f"{action.result}\n"
-    return _Output(step, calls, said, result) if step.actions else None
+        output.calls += action.call
+        output.result += f" {action.result}" if output.result else action.result
+        if not action.tool:
+            output.said += action.arguments
+    return output if step.actions else None

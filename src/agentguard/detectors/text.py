@@ -9,6 +9,8 @@ import msgspec
 EDGE = 2048
 _LONGEST_JSON = 65_536
 
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*+"
 _CLOCK = r"\d\d?:\d\d(?::\d\d)?(?:[.,]\d++)?(?:[ ]?[ap]m\b)?"
 _UNIT = r"(?:[mnuµ]?s|sec(?:ond)?s?|min(?:ute)?s?|m(?=\d)|h(?=\d)|hours?)"
@@ -36,26 +38,37 @@ _RANDOM_ID = re.compile(
     )(?![a-z0-9])(?!>>)""",
     re.VERBOSE,
 )
-_ASSIGNED = r"""[\\"']{0,2} ?[:=#]? ?[\\"'#]{0,2}"""
-_ID_LABEL = r"(?:req(?:uest)?|trace|span|correlation|ray|invocation|call|idempotency)"
-_TRACING = rf"(?:{_ID_LABEL}[ _-]?(?:id|key)|nonce){_ASSIGNED}[\w+/=.:-]++"
-_LABELLED = re.compile(
-    rf"{_TRACING}|req[_-](?:[a-z]*+\d|[a-z]{{16}})[\w-]*+"
-    r"|(?:request|ref|reference|attempt|retry|retries|pid|timestamp|ts|time|now|at|elapsed|took"
-    rf"|duration|latency)(?<![a-z]at)(?<![a-z]ts)(?<! at)(?:_[a-z]{{1,7}})?{_ASSIGNED}\d[\w.]*+"
+_IS = r"""[\\"']{0,2} ?[:=#]? ?[\\"'#]{0,2}"""
+_ID = rf"[ _-]?(?:id|key)\b{_IS}[\w+/=.:-]++"
+_NUMBER = rf"(?:_[a-z]{{1,7}})?{_IS}\d[\w.]*+"
+# Noise that is known by the word before it. A pattern each is far quicker than one for all.
+_LABELLED = {
+    label: re.compile(f"{label}(?<![a-z]{label})(?:{value})")
+    for label, value in {
+        "req": rf"(?:uest)?{_ID}|[_-](?:[a-z]*+\d|[a-z]{{16}})[\w-]*+|uest ?[#:=] ?\d++",
+        "ref": r"(?:erence)?(?: ?[#:=] ?| (?=[a-z]*+\d))[\w-]++",
+        "nonce": rf"{_IS}[\w+/=-]++",
+        "retr": rf"(?:y|ies){_NUMBER}",
+        **dict.fromkeys(("trace", "span", "correlation", "ray", "invocation", "call"), _ID),
+        **dict.fromkeys(("attempt", "pid", "elapsed", "took", "duration", "latency"), _NUMBER),
+        **dict.fromkeys(('"ts', "time", "uptime"), f"(?:stamp)?{_NUMBER}"),
+    }.items()
+}
+_TRACING_ARGUMENT = re.compile(
+    r""""(?:(?:req(?:uest)?|trace|span|correlation|idempotency)[_-]?(?:[iI][dD]|[kK]ey)|nonce)":"""
+    r"""(?:"[^"]*+"|\d++)"""
 )
-_TRACING_ONLY = re.compile(_TRACING, re.IGNORECASE)
-_DIGIT = re.compile(r"\d")
+_DIGIT = re.compile("[0-9]")
 _PUNCTUATION = bytes(range(48)) + b":;<=>?@[\\]^_`{|}~"
 _TO_SPACES = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
 
 
 def ordered(text: str) -> str:
     """JSON with its keys sorted and its spacing dropped. Any other text is left as it is."""
-    if not text.lstrip().startswith(("{", "[")) or len(text) > _LONGEST_JSON:
+    if len(text) > _LONGEST_JSON or not text.lstrip().startswith(("{", "[")):
         return text
     try:
-        return msgspec.json.encode(msgspec.json.decode(text), order="sorted").decode()
+        return _encode_sorted(msgspec.json.decode(text)).decode()
     except (ValueError, RecursionError):
         return text
 
@@ -70,7 +83,7 @@ def abridged(text: str) -> str:
 def plain_arguments(text: str) -> str:
     """Dates and ids are kept: in arguments they say what is being worked on."""
     text = abridged(ordered(text))
-    return _TRACING_ONLY.sub("", text)
+    return _TRACING_ARGUMENT.sub("", text)
 
 
 def plain_result(text: str) -> tuple[str, int]:
@@ -80,7 +93,7 @@ def plain_result(text: str) -> tuple[str, int]:
         plain = _without_noise(text)
         return plain, hash(plain)
     head, tail = _without_noise(text[:EDGE]), _without_noise(text[-EDGE:])
-    return f"{head} {tail}", hash(f"{head}{text[EDGE:-EDGE].lower()}{tail}")
+    return f"{head} {tail}", hash(f"{head}{text[EDGE:-EDGE]}{tail}")
 
 
 def words(text: str) -> list[bytes]:
@@ -89,6 +102,9 @@ def words(text: str) -> list[bytes]:
 
 def _without_noise(text: str) -> str:
     text = text.lower()
-    if not _DIGIT.search(text):
-        return text
-    return _LABELLED.sub("#", _TIMES.sub("#", _RANDOM_ID.sub("#", text)))
+    if _DIGIT.search(text):
+        text = _TIMES.sub("#", _RANDOM_ID.sub("#", text))
+    for label in _LABELLED:
+        if label in text:
+            text = _LABELLED[label].sub(f"{label}#", text)
+    return text

@@ -104,16 +104,15 @@ class LoopWatch:
         if conversation.detectors is None:
             conversation.detectors = [detector.fresh() for detector in self._detectors]
         on_loop = self._settings.on_loop
-        findings = []
+        findings: list[Finding] = []
         patterns = [detector.observe(step) for detector in conversation.detectors]
         step.shed()
-        for pattern in patterns:
-            if pattern is None:
-                continue
+        for pattern in filter(None, patterns):
             stalled = pattern.detector == NoProgressDetector.name
             if on_loop == "strict" or (on_loop == "stop" and stalled):
                 return [_finding(pattern, conversation, StopReason.LOOP)]
-            if self._is_new((pattern.detector, pattern.key)):
+            # One warning a step: results that are the same are also alike.
+            if self._is_new((pattern.detector, pattern.key)) and not findings:
                 findings.append(_finding(pattern, conversation, None))
         return findings
 

@@ -1,4 +1,4 @@
-"""Reads transcripts: JSON Lines of {"id", "messages"}, or one JSON document. Either may be gzipped."""
+"""Reads transcripts: JSON Lines of {"id", "messages"} or one JSON document, gzipped or not."""
 
 import codecs
 import gzip
@@ -33,7 +33,8 @@ class Transcript:
 def read_transcripts(file: BufferedReader, name: str) -> Iterator[Transcript | TranscriptError]:
     """Each transcript in turn, or what is wrong with it. `name` is the id of a bare array."""
     try:
-        yield from _read(_lines(gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file), name)
+        is_gzip = file.peek(2).startswith(b"\x1f\x8b")
+        yield from _read(_lines(gzip.GzipFile(fileobj=file) if is_gzip else file), name)
     except (OSError, EOFError, zlib.error) as error:
         yield TranscriptError(f"cannot be read to its end: {error}")
     except TranscriptError as error:

@@ -16,12 +16,11 @@ _FAILURE = re.compile(
 )
 _DENIED_BEFORE = re.compile(r"(?:\b(?:no|0|zero|without)(?: \w+)? |[/_])$")
 _DENIED_AFTER = re.compile(r"""\w|[/.-]\w|["']? ?[:=] ?(?:null|none|false|0\b|\[\]|\{\}|""|'')""")
-_ABSENCE = re.compile(
-    r"""no(?:t\ found|t\ exist|\ such|thing\b
-        |\ (?:\w+\ ){0,3}(?:found|results?\b|match))
-    |n't\ exist|^(?:\{"\w+":)?\[\]\}?$""",
-    re.VERBOSE,
+_NOT_THERE = re.compile(
+    r"n(?:ot found|ot exist|'t exist"
+    r"|(?<!\wn)o(?: such|thing\b| (?:\w+ ){0,3}(?:found|result|match)))"
 )
+_EMPTY_LIST = re.compile(r'(?:\{"\w+":)?\[\]\}?')
 _SUCCESS = re.compile(
     r"""\b(?:ok|done|success\w*|succeeded|complete|written|wrote|sent|passed
     |(?:updat|edit|creat|delet|remov|sav|mov|renam|copi|add|appli|stor|record|queu|process|complet
@@ -33,38 +32,40 @@ _MARKUP = re.compile(r"""</?\w+>|["']\w+["']:""")
 _FEW_WORDS = 6
 
 
-class Verdict(Enum):
+class Setback(Enum):
     FAILED = auto()
     ABSENT = auto()  # what was looked for is not there
-    ACKNOWLEDGED = auto()  # the same whatever the work was, such as "ok" or silence
-    CONTENT = auto()
-
-    @property
-    def is_bad(self) -> bool:
-        return self is Verdict.FAILED or self is Verdict.ABSENT
 
 
-def verdict_of(result: str | None, tool: str) -> Verdict:
-    """`result` is in lower case."""
-    if not result:
-        return Verdict.ACKNOWLEDGED
-    head = result[:GLANCE].strip()
+def setback_in(result: str, tool: str) -> Setback | None:
+    """`result` is in lower case, here and below."""
+    head = result[:GLANCE]
     if tells_of_failure(head, tool):
-        return Verdict.FAILED
-    if len(result) <= GLANCE and _SUCCESS.search(head):
-        return Verdict.ACKNOWLEDGED
-    if _ABSENCE.search(head):
-        return Verdict.ABSENT
-    if len(result) <= GLANCE and len(_MARKUP.sub(" ", head).split(None, _FEW_WORDS)) < _FEW_WORDS:
-        return Verdict.ACKNOWLEDGED
-    return Verdict.CONTENT
+        return Setback.FAILED
+    if (_NOT_THERE.search(head) or _EMPTY_LIST.fullmatch(head)) and not _reports_success(result):
+        return Setback.ABSENT
+    return None
+
+
+def only_acknowledges(result: str) -> bool:
+    """Whether a result that is no setback would be the same for any work, like "ok" or silence."""
+    if len(result) > GLANCE:
+        return False
+    few_words = len(_MARKUP.sub(" ", result).split(None, _FEW_WORDS)) < _FEW_WORDS
+    return few_words or _reports_success(result)
 
 
 def tells_of_failure(text: str, tool: str) -> bool:
     """Not so "0 failed", `"error": null`, error_log.py, or "blocked" from a tool that blocks."""
-    return any(
-        not _DENIED_BEFORE.search(text, max(0, match.start() - 24), match.start())
-        and not _DENIED_AFTER.match(text, match.end())
-        and match[0][:5] not in tool.lower()
-        for match in _FAILURE.finditer(text)
-    )
+    for match in _FAILURE.finditer(text):
+        if not (
+            _DENIED_BEFORE.search(text, max(0, match.start() - 24), match.start())
+            or _DENIED_AFTER.match(text, match.end())
+            or match[0][:5] in tool.lower()
+        ):
+            return True
+    return False
+
+
+def _reports_success(result: str) -> bool:
+    return len(result) <= GLANCE and _SUCCESS.search(result) is not None
