@@ -2,6 +2,8 @@
 
 import base64
 import re
+import zlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from agentguard.wire.values import Json, either, obj, string
@@ -10,8 +12,9 @@ IMAGE_TOKENS = 6_000
 REMOTE_TOKENS = 100_000  # a file given by URL or id, whose size the request does not show
 PAGE_TOKENS = 4_000  # a PDF page is read both as text and as a picture
 _BYTES_PER_PAGE = 4_000  # where the pages cannot be counted
-_BYTES_PER_TOKEN = {"audio": 30, "video": 25}  # at the lowest bit rates in common use
+_BYTES_PER_TOKEN = {"audio": 60, "video": 50}  # at the lowest bit rates in common use
 _SHORTEST_CLIP_TOKENS = 2_000
+_MAX_INFLATED_BYTES = 32 * 2**20
 
 _MEDIA = ("image", "audio", "video")
 _HOLDERS = (
@@ -64,13 +67,13 @@ def image(content: str) -> Attachment:
     return Attachment(hash(content), IMAGE_TOKENS, is_remote=False)
 
 
-def clip_tokens(medium: str, size: int) -> int:
-    return _SHORTEST_CLIP_TOKENS + size // _BYTES_PER_TOKEN[medium]
-
-
 def _remote(media_type: str, address: str) -> Attachment:
-    is_image = "image" in media_type or "screenshot" in media_type
-    return Attachment(hash(address), IMAGE_TOKENS if is_image else REMOTE_TOKENS, is_remote=True)
+    tokens = IMAGE_TOKENS if _is_image(media_type) else REMOTE_TOKENS
+    return Attachment(hash(address), tokens, is_remote=True)
+
+
+def _is_image(media_type: str) -> bool:
+    return "image" in media_type or "screenshot" in media_type
 
 
 def _sized(media_type: str, content: str) -> Attachment:
@@ -79,10 +82,10 @@ def _sized(media_type: str, content: str) -> Attachment:
     elif ":" in content[:16] or (len(content) < 256 and content.startswith("files/")):
         return _remote(media_type, content)
     size = len(content) * 3 // 4
-    if "image" in media_type or "screenshot" in media_type:
+    if _is_image(media_type):
         return image(content)
     if medium := next((name for name in _BYTES_PER_TOKEN if name in media_type), None):
-        tokens = clip_tokens(medium, size)
+        tokens = _SHORTEST_CLIP_TOKENS + size // _BYTES_PER_TOKEN[medium]
     elif content.startswith("JVBER") or "pdf" in media_type:
         tokens = PAGE_TOKENS * (_pages(content) or 1 + size // _BYTES_PER_PAGE)
     else:
@@ -91,9 +94,21 @@ def _sized(media_type: str, content: str) -> Attachment:
 
 
 def _pages(content: str) -> int:
-    """How many pages a PDF declares; 0 if it keeps that in a compressed stream."""
+    """How many pages a PDF has; 0 if that cannot be read, as when it is encrypted."""
     try:
         pdf = base64.b64decode(content.replace("-", "+").replace("_", "/") + "==")
-    except ValueError:
+        return sum(len(re.findall(rb"/Type\s*/Page\b", data)) for data in _pdf_objects(pdf))
+    except (ValueError, zlib.error):
         return 0
-    return len(re.findall(rb"/Type\s*/Page\b", pdf))
+
+
+def _pdf_objects(pdf: bytes) -> Iterator[bytes]:
+    """The file itself, then each of the compressed streams in which it may keep its objects."""
+    yield pdf
+    room = _MAX_INFLATED_BYTES
+    for stream in re.finditer(rb"(?s)/ObjStm.{0,400}?stream\r?\n(.*?)(?:endstream|\Z)", pdf):
+        inflated = zlib.decompressobj().decompress(stream[1], room)
+        room -= len(inflated)
+        if room <= 0:
+            raise ValueError("too large to count")
+        yield inflated

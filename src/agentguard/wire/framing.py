@@ -9,7 +9,7 @@ import zlib
 import msgspec
 
 from agentguard.wire.api import Decoder
-from agentguard.wire.values import MAX_BYTES, Json, UnreadableError, load, parse, string
+from agentguard.wire.values import MAX_BYTES, NOT_JSON, UnreadableError, load, obj, parse, string
 
 _BATCH_BYTES = 64 * 1024
 _decode_object = msgspec.json.Decoder(dict).decode
@@ -86,7 +86,7 @@ class ServerSentEvents(Framing):
                     continue
                 try:
                     event = None if self._unfinished else _decode_object(line[5:])
-                except (ValueError, RecursionError):
+                except (*NOT_JSON, RecursionError):
                     event = None
                 if event is None:
                     self._take_unusual(line[5:])
@@ -170,7 +170,7 @@ class AwsEventStream(Framing):
     def _take_message(self, headers: bytes, payload: bytes) -> None:
         found = re.search(self._EVENT_TYPE, headers)
         name = headers[found.end() :][: ord(found[1])].decode("latin-1") if found else "Exception"
-        event: Json = load(payload) or {}
+        event = obj(load(payload))
         if name.endswith("Exception"):
             self.decoder.reply.failed = True
         elif name == "chunk":

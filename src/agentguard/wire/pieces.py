@@ -59,6 +59,8 @@ def parts_of(items: list[bytes]) -> list[Part]:
 
 
 def _cut(item: bytes) -> Part:
+    if item[:1] == b"[" and item[1:2].isdigit():  # text that the client has tokenized already
+        return Part((hash(item),), (item.count(b",") + 1,))
     if len(item) > _LONGEST_PIECE or _has_sign(item):
         cutter = _Cutter()
         try:

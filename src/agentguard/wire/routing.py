@@ -8,7 +8,7 @@ from agentguard.wire.api import Api, Endpoint
 from agentguard.wire.apis import APIS
 from agentguard.wire.model import Prompt, Request
 from agentguard.wire.prompts import TEMPLATE_TOKENS
-from agentguard.wire.values import UnreadableError
+from agentguard.wire.values import TOO_DEEP, UnreadableError
 
 _PROVIDER_HOSTS = (
     r"(^|\.)(api\.openai\.com|openai\.azure\.com|services\.ai\.azure\.com|api\.anthropic\.com"
@@ -26,10 +26,11 @@ def read_request(
     for api, endpoint in _candidates(method.upper(), url):
         try:
             request = api.read(endpoint, body)
-        except UnreadableError as error:
+        except (UnreadableError, RecursionError) as error:
             if not _may_be_a_call(api, endpoint, body, content_type):
                 continue
-            request = _unreadable(endpoint, body, str(error))
+            reason = TOO_DEEP if isinstance(error, RecursionError) else str(error)
+            request = _unreadable(endpoint, body, reason)
         if request:
             request.editable &= not signed
             request.websocket = api.method == "WS"

@@ -14,6 +14,8 @@ Json = dict[str, Any]
 # 200 levels, and beyond that as far as the interpreter's own recursion limit allows.
 MAX_BYTES = 128 * 2**20
 _MAX_COUNT = 10**12
+TOO_DEEP = "is nested too deeply"
+NOT_JSON = (ValueError, msgspec.DecodeError)
 
 # Python writes NaN, huge exponents and half of a surrogate pair, and msgspec reads none of them.
 # They travel as ordinary text under this tag, and are restored in an edited body.
@@ -36,14 +38,14 @@ def parse(data: bytes, shape: type[T]) -> T:
     try:
         try:
             value: T = decode(data)
-        except ValueError:
+        except NOT_JSON:
             value = decode(_tagged(data))
     except msgspec.ValidationError:
         raise UnreadableError("is not a JSON object") from None
-    except ValueError:
+    except NOT_JSON:
         raise UnreadableError("is not valid JSON") from None
     except RecursionError:
-        raise UnreadableError("is nested too deeply") from None
+        raise UnreadableError(TOO_DEEP) from None
     return value
 
 

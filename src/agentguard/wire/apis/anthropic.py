@@ -101,6 +101,7 @@ class MessagesDecoder(Decoder):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._reported: Json = {}
+        self._started = False
 
     def read(self, event: Json) -> None:
         kind = event.get("type")
@@ -112,11 +113,12 @@ class MessagesDecoder(Decoder):
         elif kind == "content_block_start":
             self._start_block(count(event.get("index")), obj(event.get("content_block")))
         elif kind == "message_start":
+            self._started = True
             self._read_message(obj(event.get("message")), is_last=False)
         elif kind == "message_delta":
-            self._read_message(
-                obj(event.get("delta")) | {"usage": event.get("usage")}, is_last=True
-            )
+            delta = obj(event.get("delta"))
+            is_last = self._started and bool(delta.get("stop_reason"))
+            self._read_message(delta | {"usage": event.get("usage")}, is_last=is_last)
         elif kind == "error":
             self.reply.failed = True
         elif "usage" in event or "content" in event:
