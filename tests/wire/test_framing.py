@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from wire.exchanges import (
+    BEDROCK,
     CHAT,
     EXCHANGES,
     HELLO,
@@ -217,6 +218,7 @@ def test_a_deeply_nested_reply_is_incomplete():
     assert not answer(STREAM, sse(b'{"a":' * 100_000, USAGE_CHUNK)).complete
 
 
+URLS = {exchange.url for exchange in EXCHANGES.values()} | {f"{BEDROCK}/meta.llama3/invoke"}
 ANY_MESSAGE = {
     "role": "user",
     "content": [{"type": "image", "source": {"data": "a"}, "cache_control": {}}],
@@ -231,13 +233,13 @@ EVERY_REQUEST_FIELD = {
         ("thinking reasoning stream_options conversation", {"id": "a"}),
         ("generationConfig inferenceConfig options", {"maxTokens": 1}),
         ("tools", [{"type": "web_search", "max_uses": 1}, {"googleSearch": {}}]),
-        ("messages input contents", [ANY_MESSAGE]),
+        ("messages input contents prompt", [ANY_MESSAGE]),
     )
     for name in names.split()
 }
 
 
-@pytest.mark.parametrize("url", sorted({exchange.url for exchange in EXCHANGES.values()}))
+@pytest.mark.parametrize("url", sorted(URLS))
 def test_any_part_of_a_request_may_have_the_wrong_type(url):
     metered = 0
     for body in with_one_odd_value(EVERY_REQUEST_FIELD):

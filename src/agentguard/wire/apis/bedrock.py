@@ -60,7 +60,7 @@ def read_native(endpoint: Endpoint, data: bytes) -> Request | None:
     if not (endpoint.is_provider or "." in endpoint.model or endpoint.model.startswith("arn:")):
         return None
     body = parse(data, Json)
-    said = body.get("prompt") or body.get("inputText") or body.get("message")
+    said = string(body.get("prompt") or body.get("inputText") or body.get("message"))
     messages = [msgspec.json.encode(item) for item in objects(body.get("messages"))]
     has_output = not any(word in endpoint.model for word in _WITHOUT_OUTPUT) and not (
         "inputText" in body and "normalize" in body
