@@ -71,7 +71,11 @@ def test_a_run_inside_another_draws_on_their_pool_once(guard, provider):
 def test_the_cap_holds_when_supervisors_are_killed_mid_call(guard, provider, url):
     provider.script = lambda call: Answer("Never sent", output_tokens=1900, stall_after=0)
     doomed = [start(guard, url, "0.3") for _ in range(3)]
-    wait_until(lambda: len(provider.charges) == 3, "three calls in flight")
+    wait_until(
+        lambda: len(provider.charges) == 3 or any(run.process.poll() is not None for run in doomed),
+        "three calls in flight",
+    )
+    assert len(provider.charges) == 3, [run.stderr for run in doomed]
     for run in doomed:
         run.process.kill()
     provider.script = full_answer
