@@ -110,6 +110,14 @@ class Ledger:
         self.reserved_tokens += grant.tokens
         self.holds += 1
 
+    def overdraw(self, quote: Quote) -> Grant:
+        """Reserve the worst case of a call that cannot be held back, though it does not fit."""
+        output = quote.most * quote.choices
+        cost = quote.fixed_cost + output * quote.token_cost
+        grant = Grant(quote.most, cost, quote.input_tokens + output, StopReason.COST)
+        self.reserve(grant)
+        return grant
+
     def settle(self, grant: Grant, cost: Nanos, tokens: int) -> None:
         self.reserved_cost -= grant.cost
         self.reserved_tokens -= grant.tokens

@@ -292,7 +292,7 @@ class Engine:
             self._finish(call, now)
 
     def _open(self, call: Call, event: Message) -> wire.ReplyReader:
-        call.reader = wire.ReplyReader(call.request, event["type"])
+        call.reader = wire.ReplyReader(call.request, event["type"], event.get("headers"))
         if call.attempt:
             call.attempt.record.status = event["status"]
         return call.reader

@@ -29,6 +29,7 @@ class Reply:
     """A response in some HTTP library, with its body still unread."""
 
     status: int
+    headers: Any
     content_type: str
 
     async def read(self) -> bytes:

@@ -82,7 +82,9 @@ async def guard(link: Link, exchange: Exchange) -> Any:
             finally:
                 _guards.reset(token)
             reply = exchange.read(response)
-            head = {"status": reply.status, "type": reply.content_type}
+            head: Message = {"status": reply.status, "type": reply.content_type}
+            if exchange.question["url"].endswith("/invoke"):
+                head["headers"] = _token_counts(reply.headers)
             body = Body(link, line, reply, verdict.get("marks"))
             if _is_streamed(reply, verdict):
                 await line.send({"event": "head", **head})
@@ -113,6 +115,12 @@ async def _send(line: Line, exchange: Exchange, edited: bytes | None) -> Any:
             await line.send({"event": "fail", "sent": sent})
         line.release()
         raise
+
+
+def _token_counts(headers: Any) -> dict[str, str]:
+    """Some models on Bedrock report their usage nowhere else."""
+    named = {name.lower(): value for name, value in headers.items()}
+    return {name: value for name, value in named.items() if name.endswith("-token-count")}
 
 
 def _is_streamed(reply: Reply, verdict: Message) -> bool:

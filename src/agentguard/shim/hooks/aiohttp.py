@@ -109,6 +109,7 @@ class _Exchange(Exchange):
 class _Reply(Reply):
     def __init__(self, aiohttp: Any, response: Any) -> None:
         self.status = response.status
+        self.headers = response.headers
         self.content_type = response.headers.get("content-type", "")
         self._aiohttp = aiohttp
         self._response = response

@@ -98,6 +98,7 @@ class _Reply(Reply):
     def __init__(self, httpx: Any, response: Any, blocking: bool) -> None:
         headers = _text_headers(response.headers, (b"content-type", b"content-encoding"))
         self.status = response.status_code
+        self.headers = response.headers
         self.content_type = headers.get("content-type", "")
         self._httpx = httpx
         self._blocking = blocking

@@ -62,6 +62,7 @@ class _Exchange(Exchange):
 class _Reply(Reply):
     def __init__(self, response: Any) -> None:
         self.status = response.status
+        self.headers = response.headers
         self.content_type = response.headers.get("content-type", "")
         self._response = response
 

@@ -100,6 +100,7 @@ def _never_left(urllib3: Any, error: BaseException | None) -> bool:
 class _Reply(Reply):
     def __init__(self, response: Any, preloaded: bool) -> None:
         self.status = response.status
+        self.headers = response.headers
         self.content_type = response.headers.get("content-type", "")
         self._response = response
         self._preloaded = preloaded

@@ -13,7 +13,7 @@ from agentguard.wire.apis.audio import TranscriptionDecoder
 from agentguard.wire.apis.responses import ResponsesDecoder, item_message
 from agentguard.wire.model import Prompt, Request
 from agentguard.wire.prompts import allow_cap, new_request
-from agentguard.wire.values import Json, count, dig, dump, obj, objects, parse, string, whole
+from agentguard.wire.values import Json, count, dig, dump, obj, objects, parse, string
 
 REPLY_TOKENS = 4_096  # the highest cap that the API takes
 _BYTES_PER_AUDIO_TOKEN = 6_400  # ten tokens a second, of 24 kHz PCM in base64
@@ -45,8 +45,8 @@ def read_frame(endpoint: Endpoint, data: bytes) -> Request | None:
     request.body, request.unbounded = data, True
     heard = audio_bytes and _TURN_TOKENS + audio_bytes // _BYTES_PER_AUDIO_TOKEN
     request.prompt = replace(request.prompt, loose_tokens=heard)
-    cap = whole(asked.get("max_output_tokens", session.get("max_output_tokens")))
-    allow_cap(request, cap or REPLY_TOKENS, "response.max_output_tokens")
+    cap = asked.get("max_output_tokens") or session.get("max_output_tokens")  # or "inf"
+    allow_cap(request, cap if type(cap) is int else REPLY_TOKENS, "response.max_output_tokens")
     return request
 
 
