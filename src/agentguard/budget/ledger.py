@@ -30,6 +30,16 @@ class Quote:
     modest: int  # the lowest cap that we choose freely; `most` if it cannot be asked again
     stream: bool = False
     unpriced: bool = False  # the costs are a guess, so it goes alone and reserves all that is free
+    lowered: bool = False
+
+    def lower_to(self, cost: Nanos) -> bool:
+        """Lower `most` to what `cost` pays for. False if that is less than is worth sending."""
+        per_token = self.token_cost * self.choices
+        fits = _Purse(StopReason.COST, cost, cost, self.fixed_cost, per_token).buys(cost)
+        if fits < self.most:
+            self.most = self.modest = fits
+            self.lowered = True
+        return fits >= self.least
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +48,7 @@ class Grant:
     cost: Nanos
     tokens: int
     limited_by: StopReason  # if its cap was lowered to what is left
+    is_call_limit: bool = False  # its cap comes from a limit on one call, so a cut stops no other
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +114,8 @@ class Ledger:
         cost = quote.fixed_cost + cap * quote.choices * quote.token_cost
         if quote.unpriced:
             cost = min(purse.free for purse in purses if purse.reason is not StopReason.TOKENS)
-        return Grant(cap, cost, quote.input_tokens + cap * quote.choices, limited_by)
+        tokens = quote.input_tokens + cap * quote.choices
+        return Grant(cap, cost, tokens, limited_by, quote.lowered and cap == quote.most)
 
     def reserve(self, grant: Grant) -> None:
         self.reserved_cost += grant.cost

@@ -1,6 +1,7 @@
 """Follows each call from its question to its charge."""
 
 import itertools
+from collections.abc import Callable
 from contextlib import suppress
 
 from agentguard import wire
@@ -13,6 +14,7 @@ from agentguard.engine.call import Attempt, Call, Line, Message, request_in
 from agentguard.engine.meter import Meter
 from agentguard.engine.queue import Queue
 from agentguard.engine.verdict import Verdict
+from agentguard.money import Nanos
 from agentguard.pricing import PriceBook
 from agentguard.record import EXIT_CODES, CallRecord, Limits, Outcome, Recorder, Stop, StopReason
 from agentguard.settings import Settings
@@ -35,6 +37,9 @@ class Engine:
         self.queue = Queue()
         self.calls_sent = 0  # those that reached a provider, errors included
         self.calls_seen = 0
+        # Set by the library. `on_charge` must not call back into the engine.
+        self.max_call_cost: Nanos | None = None
+        self.on_charge: Callable[[Call, CallRecord, Reply], None] | None = None
         self._settings = settings
         self._recorder = recorder
         self._meter = Meter(prices)
@@ -69,6 +74,9 @@ class Engine:
             else:
                 self._finish(call, now)
             self._admit(now)
+
+    def call_on(self, line: Line) -> Call | None:
+        return self._calls.get(line)
 
     def tick(self, now: float) -> None:
         """Call several times a second, and more often while calls wait for a pool."""
@@ -162,6 +170,11 @@ class Engine:
             self.verdict.trip(stops.reached(StopReason.CALLS, max_calls))
             return False
         quote = self._meter.quote(call, self.account.cost_is_capped, now)
+        asked = quote.most
+        if self.max_call_cost and not quote.lower_to(self.max_call_cost):
+            self._withdraw(call)
+            call.line.answer(stops.too_dear(call.request, self.max_call_cost))
+            return True
         company = self.queue.has_company(now)
         if quote.unpriced and company:
             return False
@@ -175,7 +188,7 @@ class Engine:
             self._withdraw(call)
             call.line.answer({"do": "pass"})
         else:
-            self._send(call, hold, offer, capped=offer.output_cap < quote.most, now=now)
+            self._send(call, hold, offer, capped=offer.output_cap < asked, now=now)
         return True
 
     def _overdraw(self, call: Call, now: float) -> None:
@@ -308,7 +321,7 @@ class Engine:
         call.cut_at = attempt.grant.output_cap
         self._settle(call, reply, now, Outcome.CUT)
         self.verdict.found(self._loops.spent(attempt.record.cost or 0, now))
-        if not call.request.repeatable:
+        if not call.request.repeatable and not attempt.grant.is_call_limit:
             self.verdict.halt(stops.reply_cut(attempt.grant.limited_by, call.cut_at))
         self.queue.add(call, first=True)
 
@@ -366,6 +379,8 @@ class Engine:
         self._meter.charge(call, attempt, reply, now)
         record.outcome = Outcome.LOST if record.estimated and outcome is Outcome.OK else outcome
         self._end(call, attempt, now)
+        if self.on_charge:
+            self.on_charge(call, record, reply)
         if record.cost is None and (
             self.account.cost_is_capped or self.ledger.limits.max_rate or self._settings.strict
         ):

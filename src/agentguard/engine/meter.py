@@ -81,6 +81,7 @@ class Meter:
             usages = [self._ceiling(call, attempt, reply, now)]
             record.estimated = True
 
+        call.price = price
         record.model = reply.model or request.model
         for usage in usages:
             _count_tokens(record, usage)

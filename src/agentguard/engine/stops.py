@@ -61,6 +61,12 @@ def cannot_pay(short: Shortfall, request: Request, ledger: Ledger, pool: str, cu
     return Stop(reason, message, advice)
 
 
+def too_dear(request: Request, limit: int) -> dict[str, str]:
+    """The verdict for one call. The run goes on."""
+    message = f"this call to {request.model} needs more than the {dollars(limit)} allowed for one."
+    return {"do": "stop", "reason": "cost_per_call", "message": message}
+
+
 def reply_cut(reason: StopReason, tokens: int) -> Stop:
     message = f"a reply needed more than the {tokens:,} tokens that were left to pay for."
     return Stop(reason, message, f"To allow more, raise {FLAGS[reason]}.")

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import _thread
 import os
+import sys
 from contextvars import ContextVar
 from typing import Any
 
 from .body import Body, Reply, ask
-from .link import Line, Link, Message, Stopped
+from .link import Line, Link, Message
 
 # Nothing else of a query crosses the channel: it may hold a key.
 SAFE_PARAMETERS = ("alt=", "stream=", "model=")
 
 # The links that already guard the request that is being sent.
-_guards: ContextVar[tuple[Link, ...]] = ContextVar("agentguard_guards", default=())
+# Kept on `sys`, since the library loads a second copy of this module under `agentguard run`.
+_guards: ContextVar[tuple[Link, ...]] = vars(sys).setdefault(
+    "_agentguard_guards", ContextVar("agentguard_guards", default=())
+)
 
 
 class Retried(Exception):
@@ -111,7 +115,7 @@ async def _send(line: Line, exchange: Exchange, edited: bytes | None) -> Any:
         if isinstance(error, Retried):
             await line.send({"event": "fail", "sent": error.sent, "status": error.status})
         else:
-            sent = not (isinstance(error, Stopped) or exchange.never_left(error))
+            sent = not (getattr(error, "before_sending", False) or exchange.never_left(error))
             await line.send({"event": "fail", "sent": sent})
         line.release()
         raise

@@ -10,6 +10,8 @@ Message = dict[str, Any]
 class Stopped(SystemExit):
     """SDKs neither retry nor wrap this, and it ends a thread or a program without a traceback."""
 
+    before_sending = True  # tells a guard around this one that there is nothing to charge
+
 
 class Line(Protocol):
     """Carries one call at a time, so a line that closes is a call that was abandoned."""
