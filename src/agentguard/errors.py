@@ -36,7 +36,7 @@ class TranscriptError(AgentGuardError):
 
 
 class BudgetExceededError(AgentGuardError):
-    """A limit in the library is reached. `limit` and `actual` are in USD, or a count, or seconds."""
+    """A limit in the library is reached. `limit` and `actual` are USD, a count or seconds."""
 
     def __init__(
         self,

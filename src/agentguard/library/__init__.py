@@ -1,0 +1,1 @@
+"""Budgets and loop detection inside the user's own process."""

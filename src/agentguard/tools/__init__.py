@@ -1,0 +1,1 @@
+"""Guards for the functions that a model calls."""
