@@ -226,6 +226,22 @@ def test_a_loop_that_reads_the_first_choice_of_every_chunk(guard, provider):
     assert_report_equals_bill(result, provider)
 
 
+def test_streams_left_to_the_collector_do_not_hang_httpx(guard, provider):
+    source = """
+        import gc, httpx, plain
+        gc.disable()
+        client = httpx.Client()
+        request = client.build_request("POST", **plain.request(stream=True))
+        cycle = [client.send(request, stream=True).iter_lines()]
+        next(cycle[0])
+        cycle.append(cycle)
+        del cycle
+        with client._transport._pool._optional_thread_lock:  # where any allocation may collect
+            gc.collect()
+    """
+    assert_finished(guard.run("--idle-timeout 20s", python(source)))
+
+
 def test_usage_that_the_agent_asked_for_reaches_it(guard):
     source = (
         "import plain; print(plain.ask(stream=True, stream_options={'include_usage': True}).text)"

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import copy
 import functools
+import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from ..body import Body, Reply
 from ..call import Exchange, guard
+from ..imports import after_import
 from ..link import Link
 from ..routes import is_billable
 from ..waiting import finish
@@ -22,6 +24,17 @@ def install(httpx: Any, link: Link) -> None:
     client, async_client = httpx.Client, httpx.AsyncClient
     client._send_single_request = guard_sync(httpx, link, client._send_single_request)
     async_client._send_single_request = guard_async(httpx, link, async_client._send_single_request)
+    after_import("httpcore._synchronization", _make_pool_lock_reentrant)
+
+
+def _make_pool_lock_reentrant(synchronization: Any) -> None:
+    """httpcore hangs if an abandoned stream is collected while its pool is locked.
+
+    That takes no help from us, but our allocations move the collector's timing, so an agent that
+    had been lucky could hang only under guard. httpcore2 has this same fix.
+    """
+    if hasattr(synchronization, "ThreadLock"):
+        synchronization.ThreadLock.__init__ = lambda self: setattr(self, "_lock", threading.RLock())
 
 
 def guard_sync(httpx: Any, link: Link, send: Callable[[Any, Any], Any]) -> Callable[..., Any]:
