@@ -106,3 +106,39 @@ def test_the_default_cap_is_ten_dollars_and_is_said_first(guard, provider):
     assert_stopped(result, "cost", 123)
     assert 8.5 <= provider.bill <= 10
     assert "$10" in result.stderr.splitlines()[0]
+
+
+def test_when_the_sdk_times_out_and_retries(guard, provider):
+    provider.script = lambda call: Answer("too late", output_tokens=4000, stall_after=0)
+    source = """
+        import contextlib, openai, plain, sdks
+        sdk = sdks.OpenAI()
+        sdk.client = openai.OpenAI(timeout=0.3)
+        def work(thread):
+            for n in range(100):
+                with contextlib.suppress(openai.APITimeoutError):
+                    sdk.ask([f"question {n} of {thread}"], 4000)
+        plain.in_threads(8, work)
+    """
+    result = guard.run("--max-cost 1 --on-loop off", python(source))
+    assert_stopped(result, "cost", 123)
+    assert 0 < provider.bill <= result.report["cost_usd"] + 1e-6 <= 1 + 1e-6
+
+
+def test_when_every_byte_of_input_is_a_token_written_to_the_cache(guard, provider):
+    def script(call):
+        size = len(call.prompt.encode())
+        return Answer(f"{call.number}", input_tokens=size, cache_write_1h_tokens=size, delay=0.02)
+
+    provider.script = script
+    source = """
+        import plain
+        cached = {"type": "ephemeral", "ttl": "1h"}
+        def work(thread):
+            for n in range(100):
+                plain.ask(f"{thread} {n} " + "語" * 3000, "messages", cap=10, cache_control=cached)
+        plain.in_threads(32, work)
+    """
+    result = guard.run("--max-cost 1", python(source))
+    assert_held_near_one_dollar(result, provider)
+    assert_report_equals_bill(result, provider)

@@ -26,6 +26,7 @@ UNKILLABLE_SECONDS = 5.0  # another user's process, or one that is stuck in the 
 class Tree:
     def __init__(self, command: Sequence[str], env: Mapping[str, str], mask: Iterable[int]) -> None:
         self.status: int | None = None  # the agent's exit code, or minus its signal
+        self.pid = 0  # no child has this one, should the scan below reap any
         self.adopts_orphans = _become_subreaper()
         self._known: set[Process] = set()
         self._strangers: set[Process] = set()
@@ -34,13 +35,7 @@ class Tree:
             self._strangers = self.scan()
             self._known = set()
         try:
-            self.pid = os.posix_spawnp(
-                command[0],
-                list(command),
-                env,
-                setsigmask=mask,
-                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
-            )
+            self.pid = _spawn(command, env, mask)
         except OSError as error:
             missing = error.errno in (errno.ENOENT, errno.ENOTDIR)
             cause = "command not found" if missing else f"cannot be run: {error.strerror}"
@@ -110,6 +105,22 @@ class Tree:
             self.reap()
             return not _has_children()
         return not self.scan() and self.status is not None
+
+
+def _spawn(command: Sequence[str], env: Mapping[str, str], mask: Iterable[int]) -> int:
+    try:
+        return os.posix_spawnp(
+            command[0],
+            list(command),
+            env,
+            setsigmask=mask,
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
+        )
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        # A shell runs a script that has no #! line, and turns down a binary with 126.
+        return _spawn(["/bin/sh", "-c", 'exec "$0" "$@"', *command], env, mask)
 
 
 def _become_subreaper() -> bool:
