@@ -61,5 +61,8 @@ def test_nested_runs_both_hold_and_count_once(guard, provider, command, outer_ca
     assert result.exit_code == 123
     assert 0.15 <= provider.bill <= 0.2
     assert_report_equals_bill(result, provider)
-    result.report = json.loads((guard.cwd / "inner.json").read_text())
-    assert_report_equals_bill(result, provider)
+    # A reply that the outer run withholds is one whose usage the inner run has to estimate.
+    counted = json.loads((guard.cwd / "inner.json").read_text())
+    assert len(counted["calls"]) == len(provider.charges)
+    assert sum(call["estimated"] for call in counted["calls"]) <= (outer_cap < inner_cap)
+    assert counted["cost_usd"] >= float(provider.bill) - 1e-6

@@ -56,7 +56,7 @@ class Recorder(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Recording)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.seen = []
-        self.reply = b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{}"
+        self.reply = b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
         self.waits_for_hang_up = False
         self.hung_up = threading.Event()
 

@@ -11,7 +11,7 @@ from agentguard.errors import AgentGuardError
 from agentguard.report.text import announce, write_stderr
 
 # Each is the function NAME_command, or the group NAME_app, in the module cli/NAME.py.
-COMMANDS = ("run", "report", "list", "watch", "replay", "init", "prices", "prune", "demo")
+COMMANDS = ("run", "report", "list", "watch", "replay", "init", "prices", "prune", "doctor", "demo")
 # Options end where the agent's command begins, with or without `--`.
 WRAPPERS = {"run", "doctor"}
 OUR_FAILURE = 125

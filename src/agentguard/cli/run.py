@@ -24,9 +24,18 @@ def _switch(names: str, help: str) -> Any:
     return typer.Option(names, help=help, show_default=False)
 
 
+# `doctor` takes these too.
+Command = Annotated[Texts, typer.Argument(metavar="-- COMMAND", hidden=True)]
+Upstreams = Annotated[Texts, _option("PROVIDER=URL", "Where the gateway forwards.")]
+GatewaySwitch = Annotated[
+    Switch, _switch("--gateway/--no-gateway", "Guard non-Python programs. Default: on.")
+]
+ConfigPath = Annotated[Text, _option("PATH", "Default: agentguard.toml.")]
+
+
 def run_command(
     context: typer.Context,
-    command: Annotated[Texts, typer.Argument(metavar="-- COMMAND", hidden=True)] = None,
+    command: Command = None,
     max_cost: Annotated[Text, _option("USD|none", "The hard cap. Default: 10.")] = None,
     max_tokens: Annotated[Text, _option("N", "Input and output tokens, such as 500k.")] = None,
     max_calls: Annotated[Text, _option("N", "Requests that reach a provider.")] = None,
@@ -48,17 +57,15 @@ def run_command(
     ] = None,
     pool: Annotated[Text, _option("NAME=USD/PERIOD", "A cap shared across runs.")] = None,
     pool_url: Annotated[Text, _option("URL", "Keep the pool in Redis or Valkey.")] = None,
-    upstream: Annotated[Texts, _option("PROVIDER=URL", "Where the gateway forwards.")] = None,
-    gateway: Annotated[
-        Switch, _switch("--gateway/--no-gateway", "Guard non-Python programs. Default: on.")
-    ] = None,
+    upstream: Upstreams = None,
+    gateway: GatewaySwitch = None,
     github: Annotated[
         Switch, _switch("--github/--no-github", "GitHub Actions outputs. Default: on.")
     ] = None,
     report_json: Annotated[Text, _option("PATH", "Write the report as JSON.")] = None,
     junit_xml: Annotated[Text, _option("PATH", "Write the report as JUnit XML.")] = None,
     name: Annotated[Text, _option("LABEL", "A label to find the run by.")] = None,
-    config: Annotated[Text, _option("PATH", "Default: agentguard.toml.")] = None,
+    config: ConfigPath = None,
     quiet: Annotated[Switch, _switch("--quiet", "Print nothing but a stop.")] = None,
 ) -> NoReturn:
     """Run an agent under a hard cap, and stop it if it loops."""

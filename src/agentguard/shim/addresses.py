@@ -20,9 +20,9 @@ GATEWAY = "_AGENTGUARD_GATEWAY"  # "ORIGIN SECRET", then "PROVIDER=HEX" for each
 LOOPBACK = "http://127.0.0.1:"
 MARK = "agentguard"
 
-UNSET = "unset"
 EMPTY = "empty"
-IN_DOTENV = "dotenv"  # unset, with another host's key, and .env is expected to name that host
+UNSET = "unset"
+KEYLESS = "keyless"  # unset, and so was the provider's key
 
 PROXIES = ("HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy")
 EXEMPTIONS = ("NO_PROXY", "no_proxy")
@@ -47,7 +47,7 @@ class Addresses:
     @classmethod
     def create(cls, port: int, overrides: Mapping[str, str]) -> Addresses:
         pairs = (f"{name}={_to_hex(url)}" for name, url in overrides.items())
-        return cls(" ".join([f"{LOOPBACK}{port}", os.urandom(32).hex(), *pairs]))
+        return cls(" ".join([f"{LOOPBACK}{port}", os.urandom(16).hex(), *pairs]))
 
     def signature(self, provider: str, route: str) -> str:
         from _blake2 import blake2b  # hashlib would load OpenSSL
@@ -86,15 +86,13 @@ class Addresses:
     def _stand_in(self, name: str, blank: str | None, environment: Mapping[str, str]) -> str | None:
         """An address for a variable that names no host, unless it would hide the real one."""
         provider = PROVIDERS[name]
-        route = UNSET if blank is None else EMPTY
-        is_foreign = provider.has_foreign_key(environment)
-        if is_foreign and route == UNSET:
-            route = IN_DOTENV
+        key = provider.key_in(environment)
         if name not in self.overrides:
             if any(environment.get(variable) for variable in provider.shadowed):
                 return blank
-            if is_foreign and not (route == IN_DOTENV and _is_in_dotenv(provider.variable)):
+            if provider.is_foreign(key) and not (blank is None and _in_dotenv(provider.variable)):
                 return blank
+        route = EMPTY if blank is not None else UNSET if key else KEYLESS
         return self._address(name, route, split_origin(provider.default)[1])
 
     def _address(self, provider: str, route: str, rest: str) -> str:
@@ -128,7 +126,7 @@ def own_value(value: str) -> str | None:
     if parsed is None:
         return value
     *_, route, rest = parsed
-    if route in (UNSET, EMPTY, IN_DOTENV):
+    if route in (EMPTY, UNSET, KEYLESS):
         return "" if route == EMPTY else None
     try:
         return _from_hex(route) + rest
@@ -141,9 +139,10 @@ def own_values(environment: Mapping[str, str]) -> dict[str, str | None]:
     own: dict[str, str | None] = {}
     for variable, name in BASE_URLS.items():
         if parsed := parse(environment.get(variable, "")):
-            # With such a key we would have set nothing. So a launcher has loaded it since, and
-            # our address may have kept out its base URL: the gateway will look for that.
-            if parsed[2] == UNSET and PROVIDERS[name].has_foreign_key(environment):
+            # If a launcher has loaded a key since, our address may have kept out the base URL
+            # that goes with it. The address stays, and the gateway looks for that URL.
+            key = PROVIDERS[name].key_in(environment) if parsed[2] == KEYLESS else ""
+            if key and (PROVIDERS[name].is_foreign(key) or _in_dotenv(variable)):
                 continue
             own[variable] = own_value(environment[variable])
     for variable in EXEMPTIONS:
@@ -152,7 +151,7 @@ def own_values(environment: Mapping[str, str]) -> dict[str, str | None]:
     return own
 
 
-def _is_in_dotenv(variable: str) -> bool:
+def _in_dotenv(variable: str) -> bool:
     try:
         if not os.path.isfile(".env"):  # a secret manager's pipe would block
             return False

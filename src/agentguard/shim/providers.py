@@ -34,8 +34,8 @@ class Provider:
         longest = max(map(len, key.replace("_", "-").replace(".", "-").split("-")))
         return longest >= SHORTEST_SECRET and not self.issued(key)
 
-    def has_foreign_key(self, environment: Mapping[str, str]) -> bool:
-        return self.is_foreign(environment.get(self.keys[0], ""))
+    def key_in(self, environment: Mapping[str, str]) -> str:
+        return next(filter(None, map(environment.get, self.keys)), "")
 
 
 PROVIDERS = {
@@ -44,7 +44,7 @@ PROVIDERS = {
         "https://api.openai.com/v1",
         aliases=("OPENAI_API_BASE",),
         shadowed=("OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT"),
-        keys=("OPENAI_API_KEY", "OPENAI_ADMIN_KEY"),
+        keys=("OPENAI_API_KEY",),
         key_marks=("sk-proj-", "sk-svcacct-", "sk-admin-", "T3BlbkFJ"),
     ),
     "anthropic": Provider(

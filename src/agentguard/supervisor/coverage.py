@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -99,25 +99,28 @@ def is_python(program: str) -> bool:
     return bool(re.fullmatch(_PYTHON, program))
 
 
-def skipping_flag(command: Sequence[str]) -> str | None:
-    """The option, if any, that makes this Python skip a sitecustomize on PYTHONPATH."""
+def python_flags(command: Sequence[str]) -> Iterator[str]:
+    """The one-letter options that go to Python itself, and not to its script."""
     words = iter(command[1:])
     for word in words:
         if word == "--check-hash-based-pycs":
             next(words, None)
             continue
-        if not word.startswith("-") or word.startswith("--") or word == "-":
-            break
+        if not re.match(r"-\w", word):
+            return
         for at, letter in enumerate(word[1:], 2):
-            if letter in "IES":
-                return f"-{letter}"
             if letter in "cm":
-                return None
+                return
             if letter in "WX":
                 if at == len(word):
                     next(words, None)
                 break
-    return None
+            yield letter
+
+
+def skipping_flag(command: Sequence[str]) -> str | None:
+    """The option, if any, that makes this Python skip a sitecustomize on PYTHONPATH."""
+    return next((f"-{letter}" for letter in python_flags(command) if letter in "IES"), None)
 
 
 def past_gateway(environment: Mapping[str, str]) -> list[str]:

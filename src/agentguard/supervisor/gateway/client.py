@@ -15,7 +15,7 @@ class Client:
     command: Sequence[str] = ()
 
 
-def own_environment(environment: Mapping[str, str]) -> dict[str, str]:
+def own_environment(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
     restored = {**environment, **own_values(environment)}
     return {name: value for name, value in restored.items() if value is not None}
 

@@ -26,6 +26,7 @@ from agentguard.supervisor.gateway.upstreams import (
     choose,
     overridden,
     rebased,
+    versioned,
 )
 
 LONGEST_HEADER = 64 * 1024
@@ -148,7 +149,7 @@ class _Relay:
             base = override or await self._look_for(request, provider, route)
             rest = address.partition(f"/{route}")[2]
             url = rebased(rest, PROVIDERS[provider].default, base)
-        origin, rest = split_origin(url)
+        origin, rest = split_origin(versioned(url))
         path, _, query = rest.partition("?")
         try:
             parsed = URL(origin.strip())

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from io import StringIO
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from agentguard.errors import AgentGuardError
 from agentguard.shim.addresses import EMPTY, split_origin
-from agentguard.shim.providers import PROVIDERS, Provider
+from agentguard.shim.providers import PROVIDERS
 from agentguard.supervisor.gateway.client import Client, own_environment
 
 # These load --env-file into the environment of what they run, below what is set already.
@@ -20,6 +20,8 @@ LAUNCHERS = {"node", "bun", "deno", "tsx", "uv"}
 ENV_FILE_FLAGS = ("--env-file", "--env-file-if-exists")
 TEMPLATES = (".example", ".sample", ".template", ".dist", ".bak")
 LARGEST_ENV_FILE = 1024 * 1024
+
+Files = Mapping[Path, Mapping[str, str]]  # the likeliest first
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,7 @@ class Upstream:
 class UnknownUpstreamError(AgentGuardError):
     def __init__(self, name: str, cause: str) -> None:
         super().__init__(f"the gateway cannot tell which host a call is meant for: {cause}.")
+        self.cause = cause
         self.advice = (
             f"It was not sent. Name the host with --upstream {name}=URL, "
             f"or set {PROVIDERS[name].variable}."
@@ -61,9 +64,15 @@ def rebased(target: str, old_base: str, new_base: str) -> str:
     return f"{new_base}/{path.removeprefix('/')}" + (f"?{query}" if query else "")
 
 
+def versioned(url: str) -> str:
+    """Vercel's SDK adds /v1 to Anthropic's own base URL, which it cannot tell behind ours."""
+    default = PROVIDERS["anthropic"].default
+    return re.sub(rf"^{re.escape(default)}(?=/(messages|files|skills)\b)", f"{default}/v1", url)
+
+
 def starting_environment(command: Sequence[str]) -> dict[str, str]:
     """The user's, with the base URLs that `uv run --env-file` would add if ours were not there."""
-    environment = own_environment(os.environ)
+    environment = own_environment()
     found: dict[str, str] = {}
     if os.path.basename(command[0]) in LAUNCHERS:
         for path in _named_files(Client(environment, Path(), command)):
@@ -74,60 +83,57 @@ def starting_environment(command: Sequence[str]) -> dict[str, str]:
     return urls | environment
 
 
-def choose(name: str, route: str, client: Client, key: str) -> Upstream:
-    """The upstream for a client whose environment names none, and that presents `key`."""
-    provider = PROVIDERS[name]
-    # An empty variable counts as set, so loaders leave it, and SDKs then take their default.
-    upstream = None if route == EMPTY else _from_files(name, client, key)
-    if upstream is None:
-        _check_default(name, client, key)
-        return Upstream(provider.default, "the default")
-    if not split_origin(upstream.url)[0]:
-        raise UnknownUpstreamError(name, f"{provider.variable} in {upstream.source} is no HTTP URL")
-    return upstream
+def choose(name: str, route: str, client: Client, key: str | None) -> Upstream:
+    """The upstream for a client whose environment names none.
 
-
-def _from_files(name: str, client: Client, key: str) -> Upstream | None:
+    `key` is the one that it presents. None stands for the one that it is likely to present.
+    """
     provider = PROVIDERS[name]
     named = _named_files(client)
     expected = [*reversed(named), client.folder / ".env"]
-    files: dict[Path, dict[str, str]] = {}
-    for path in dict.fromkeys([*expected, *_nearby_files(client)]):
-        try:
-            files[path] = _read(path)
-        except (OSError, ValueError):
-            if path in expected:
-                raise UnknownUpstreamError(name, f"{path.name} cannot be read") from None
-            continue
-        if path in named and provider.variable in files[path]:
-            return _upstream_in(path, files[path], provider)
+    # An empty variable counts as set, so loaders leave it, and SDKs then take their default.
+    files = {} if route == EMPTY else _read_all(name, expected, _nearby_files(client))
+    if key is None:
+        key = next(filter(None, map(provider.key_in, [client.environment, *files.values()])), "")
+    told = [path for path in reversed(named) if provider.variable in files.get(path, ())]
+    path = told[0] if told else _file_in_force(name, files, expected, client, key)
+    url = files[path][provider.variable].strip() if path else ""
+    if not (path and url):
+        _check_default(name, client, key)
+        return Upstream(provider.default, "the default")
+    if not split_origin(url)[0]:
+        raise UnknownUpstreamError(name, f"{provider.variable} in {path.name} is no HTTP URL")
+    return Upstream(url, path.name)
 
-    # A file that holds other keys, and not this one, is not what the program has loaded.
-    for path, values in list(files.items()):
-        keys = _keys_in(values)
-        if path not in expected and keys and key not in keys:
-            del files[path]
-    holders = [path for path, values in files.items() if key in _keys_in(values)]
-    if key in _keys_in(client.environment):
-        holders = []
 
-    answers: dict[Path, Upstream | None] = {}
-    for path, values in files.items():
-        if provider.variable in values or path in holders:
-            answers[path] = _upstream_in(path, values, provider)
-        if not values.get(provider.variable) and not provider.issued(key):
+def _file_in_force(
+    name: str, files: Files, expected: Sequence[Path], client: Client, key: str
+) -> Path | None:
+    """The file that the base URL would have come from. The key shows which ones were loaded."""
+    provider = PROVIDERS[name]
+    loaded = {
+        path: values
+        for path, values in files.items()
+        if path in expected or key in _keys_in(values) or not _keys_in(values)
+    }
+    urls = {path: url for path, values in loaded.items() if (url := values.get(provider.variable))}
+    if not urls:
+        for path, values in loaded.items() if not provider.issued(key) else ():
             for variable in filter(values.get, provider.shadowed):
                 raise UnknownUpstreamError(name, f"{path.name} sets {variable}")
-    # Files are layered, so one may hold the key and another the URL, if both are beside .env.
-    urls = {path: answer for path, answer in answers.items() if answer}
-    if not urls:
         return None
-    path, first = next(iter(urls.items()))
-    for other, answer in urls.items():
-        if answer.url != first.url and other.parent == path.parent:
-            raise UnknownUpstreamError(name, f"{path.name} and {other.name} name different ones")
-    if path not in expected and (path not in holders or len(urls) < len(answers)):
-        raise UnknownUpstreamError(name, f"it may have loaded {provider.variable} from {path.name}")
+
+    first = next(iter(urls))
+    holders = [path for path, values in loaded.items() if key in _keys_in(values)]
+    for other, url in urls.items():
+        # A file further up yields to .env, unless the key can only have come from there.
+        is_rival = other.parent == first.parent or holders == [other]
+        if url != urls[first] and is_rival:
+            raise UnknownUpstreamError(name, f"{first.name} and {other.name} name different ones")
+    if first not in expected and (holders != [first] or key in _keys_in(client.environment)):
+        raise UnknownUpstreamError(
+            name, f"it may have loaded {provider.variable} from {first.name}"
+        )
     return first
 
 
@@ -159,11 +165,6 @@ def _has_own_host(client: Client) -> bool:
     return False
 
 
-def _upstream_in(path: Path, values: Mapping[str, str], provider: Provider) -> Upstream | None:
-    url = values.get(provider.variable, "").strip()
-    return Upstream(url, path.name) if url else None
-
-
 def _keys_in(values: Mapping[str, str]) -> set[str]:
     return {value for name, value in values.items() if value and name.endswith(("_KEY", "_TOKEN"))}
 
@@ -189,6 +190,17 @@ def _nearby_files(client: Client) -> Iterator[Path]:
     for start in starts:
         for folder in (start, *start.parents):
             yield Path(os.path.normpath(folder / ".env"))
+
+
+def _read_all(name: str, expected: Sequence[Path], nearby: Iterable[Path]) -> Files:
+    files = {}
+    for path in dict.fromkeys([*expected, *nearby]):
+        try:
+            files[path] = _read(path)
+        except (OSError, ValueError):
+            if path in expected:
+                raise UnknownUpstreamError(name, f"{path.name} cannot be read") from None
+    return files
 
 
 def _read(path: Path) -> dict[str, str]:

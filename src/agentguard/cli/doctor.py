@@ -1,0 +1,33 @@
+"""`agentguard doctor`."""
+
+import sys
+
+import typer
+
+from agentguard.cli.run import Command, ConfigPath, GatewaySwitch, Upstreams
+from agentguard.config import load_settings
+from agentguard.errors import AgentGuardError, ConfigError
+from agentguard.record import EXIT_CODES, StopReason
+
+
+def doctor_command(
+    command: Command = None,
+    upstream: Upstreams = None,
+    gateway: GatewaySwitch = None,
+    config: ConfigPath = None,
+) -> None:
+    """Say what a run would see of a command, without running it."""
+    if sys.platform == "win32":
+        raise AgentGuardError("doctor, like run, needs Linux or macOS.")
+    settings = load_settings({"upstream": upstream, "gateway": gateway, "config": config})
+    if not command:
+        raise ConfigError("name a command, as in: agentguard doctor -- python my_agent.py")
+
+    from agentguard.doctor import diagnose
+    from agentguard.report.doctor import diagnosis_view
+    from agentguard.report.text import write_stdout
+
+    diagnosis = diagnose(command, settings)
+    write_stdout([diagnosis_view(diagnosis)])
+    if diagnosis.gap:
+        raise typer.Exit(EXIT_CODES[StopReason.UNMONITORED])
