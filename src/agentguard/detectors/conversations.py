@@ -75,11 +75,11 @@ class Conversations:
         if same is not None and same.failed:
             self._forget(same)
             return Turn(same.conversation, same.depth, shape, now), None
-        if found := self._continued(history, recent, shape, same):
+        if found := self._continued(recent, shape, same):
             return self._next_turn(*found, shape, now)
         if same is not None and same.depth:  # another sample, which the agent may go on from
             return Turn(same.conversation, same.depth, shape, now), None
-        conversation = self._opened(recent.opening(), shape)
+        conversation = self._opened(recent, shape)
         return Turn(conversation, conversation.steps, shape, now), None
 
     def answered(self, turn: Turn, reply: Reply | None) -> None:
@@ -100,10 +100,11 @@ class Conversations:
         return (turn.conversation for turn in self._waiting)
 
     def _continued(
-        self, history: History, recent: Recent, shape: Shape, same: Turn | None
+        self, recent: Recent, shape: Shape, same: Turn | None
     ) -> tuple[Turn, list[Message]] | None:
         """The turn that a request follows, and the messages that it has added since."""
-        if history.continues and (turn := self._latest(history.continues)):
+        held = shape.continues
+        if held and (turn := self._latest(("held", held)) or self._latest(("stored", held))):
             return turn, recent.after_reply()
         for start, anchor in recent.reply_starts():
             turn = (
@@ -131,7 +132,8 @@ class Conversations:
     ) -> tuple[Turn, Step | None]:
         self._forget(before)
         conversation = self._claim(before)
-        is_summary = before.shape.asks_for_summary and shape.length < before.shape.length
+        has_shrunk = shape.length < before.shape.length and not shape.continues
+        is_summary = has_shrunk and before.shape.asks_for_summary
         step = None if is_summary else self._step(conversation, before, added, now)
         return Turn(conversation, conversation.steps, shape, now), step
 
@@ -159,13 +161,15 @@ class Conversations:
         conversation.tools = [action.tool for action in actions]
         return Step(actions, number, now, turn.cost, waited=waited, call_number=turn.call_number)
 
-    def _opened(self, opening: str, shape: Shape) -> Conversation:
+    def _opened(self, recent: Recent, shape: Shape) -> Conversation:
         """A new conversation, or the heir of one whose history was replaced by a summary."""
         turn = self._latest(("task", shape.task)) or self._latest(("system", shape.system))
+        opening = recent.opening(with_system=turn is not None and turn.shape.system != shape.system)
         if turn and not turn.conversation.heir and _restarts(turn, shape, opening):
             heir = turn.conversation.heir = replace(turn.conversation)
             return heir
-        return Conversation(next(self._numbers), shape.length, bool(_SUMMARY.search(opening)))
+        is_summary = _SUMMARY.search(recent.opening(with_system=True)) is not None
+        return Conversation(next(self._numbers), shape.length, is_summary)
 
     def _latest(self, key: Hashable) -> Turn | None:
         turns = self._filed.get(key)
@@ -200,7 +204,11 @@ def _loose_keys(turn: Turn) -> Iterator[Hashable]:
     shape = turn.shape
     yield "same", shape.digest
     yield shape.root, shape.length, shape.last
-    yield from filter(None, {turn.reply_id, shape.held_as})
+    if turn.reply_id:
+        yield "held", turn.reply_id
+    # A stored conversation keeps its id from one request to the next.
+    if shape.continues and shape.continues.startswith("conv"):
+        yield "stored", shape.continues
     if turn.reply is not None:
         yield "after", shape.last, turn.mark
         yield "at", shape.root, shape.length, turn.mark

@@ -66,11 +66,16 @@ class Recent:
     def after_reply(self) -> list[Message]:
         return self.since(self.start + 1)
 
-    def opening(self) -> str:
-        """The start of each of the first few messages but the system prompt, in lower case."""
-        first = [self.at(index) for index in range(min(_HEAD, self.length))]
-        skip = 1 if first and first[0].role == "system" else 0
-        return "\n".join([message.text[:_GLANCE] for message in first[skip:]]).lower()
+    def opening(self, *, with_system: bool) -> str:
+        """The start of each of the first few messages, or the end of the system prompt."""
+        parts = []
+        for index in range(min(_HEAD, self.length)):
+            message = self.at(index)
+            if index or message.role != "system":
+                parts.append(message.text[:_GLANCE])
+            elif with_system:
+                parts.append(message.text[-10 * _GLANCE :])
+        return "\n".join(parts).lower()
 
     def added_to(self, earlier: "Shape", reply: str) -> str | None:
         """What follows the reply, where the agent keeps its whole history in one prompt."""
@@ -88,8 +93,8 @@ class Shape:
 
     __slots__ = (
         "asks_for_summary",
+        "continues",
         "digest",
-        "held_as",
         "last",
         "last_size",
         "length",
@@ -117,9 +122,7 @@ class Shape:
         self.prompt = hash((self.system, self.length, last.text[:16]))  # stays as a prompt grows
         self.asks_for_summary = "summar" in last.text[:_GLANCE].lower()
         self.digest = hash((self.root, self.length, self.last, recent.mark, history.continues))
-        # A stored conversation keeps its id, where a stored reply is named by its successor.
-        held = history.continues
-        self.held_as = held if held and held.startswith("conv") else None
+        self.continues = history.continues
 
 
 def _digest(message: Message) -> int:

@@ -63,7 +63,7 @@ class Memory:
     def judge(self, step: Step) -> list[Judged]:
         judged = [self._judge(action, step.number) for action in step.actions]
         for each in judged:
-            if each.novelty <= Novelty.WORK:
+            if each.novelty <= Novelty.WORK and each.since is None:
                 self._progress_at = step.number
         return judged
 
@@ -80,8 +80,12 @@ class Memory:
         pair = hash((action.call, action.outcome))
         if (before := self._pairs.get(pair)) is not None:
             since, setback = before.since, before.setback
-            is_check = not setback and (since or 0) < self._progress_at
-            novelty = Novelty.CHECK if is_check else Novelty.REPEAT
+            if setback or (since or 0) >= self._progress_at:
+                novelty = Novelty.REPEAT
+            elif self._latest.get(action.call, action.outcome) == action.outcome:
+                novelty = Novelty.CHECK
+            else:  # such as the status of the next job, which goes the way of the last
+                novelty = Novelty.CHANGE
         else:
             since, setback = None, _setback_of(action)
             novelty = self._of_new_pair(action, setback)

@@ -2,7 +2,7 @@
 
 Each step gets a staleness, from 0 for work done to 1 for a plain repeat. The agent is stuck when
 
-- the last ten steps are mostly stale,
+- the last ten steps brought no news or work and are mostly stale,
 - stale steps have outweighed the others over a longer stretch, or
 - one call keeps failing in the same way, whatever is done in between.
 """
@@ -21,7 +21,6 @@ from agentguard.money import Nanos
 
 WINDOW = 10
 _STALENESS = {Novelty.CHECK: 0.5, Novelty.MISS: 0.75, Novelty.REPEAT: 1.0}
-_NEWS_IS_WORTH = 2.0  # repeats, in the window
 _ALL_BUT_SPENT = 9.5  # a window this stale stops even an agent that is trying something different
 _TOLERATED = 0.5  # a stretch that is no staler than this may go on for ever
 _SAME_FAILURES = 15
@@ -56,14 +55,14 @@ class NoProgressDetector:
 
     name: ClassVar[str] = "no_progress"
 
-    def __init__(self, patience: float = 6.5, endurance: float = 8.0) -> None:
+    def __init__(self, patience: float = 6.0, endurance: float = 5.0) -> None:
         if not (patience > 0 and endurance > 0):
             raise ConfigError(f"both must be above 0, not {patience=} and {endurance=}")
         self.patience = patience
         self.endurance = endurance
         self._memory = Memory()
         self._recent: deque[_Entry] = deque(maxlen=2 * WINDOW)
-        self._seen_again: set[int] = set()  # results, since the last news
+        self._seen_again: set[int] = set()  # calls and results, since the last news
         self._stretch: _Tally | None = None
         self._failing: dict[int, _Tally] = {}
         self._spent = 0
@@ -83,7 +82,8 @@ class NoProgressDetector:
         if novelty <= Novelty.NEWS:
             self._seen_again.clear()
         elif novelty is not Novelty.WORK and len(self._seen_again) < REMEMBERED:
-            self._seen_again.update([action.outcome for action in step.actions])
+            for action in step.actions:
+                self._seen_again.update((action.call, action.outcome))
         self._follow_stretch(entry, pace)
         self._recent.append(entry)
         if failing := self._follow_failures(entry, pace):
@@ -139,17 +139,21 @@ class NoProgressDetector:
         return None
 
     def _staleness(self) -> float:
+        """Of the window, which is not stale at all if it holds news or work."""
         total = 0.0
         for entry in islice(reversed(self._recent), WINDOW):
-            if entry.novelty <= Novelty.NEWS and not self._went_stale(entry):
-                total -= _NEWS_IS_WORTH
+            if entry.novelty <= Novelty.WORK and not self._went_stale(entry):
+                return 0.0
             total += entry.staleness
         return total
 
     def _went_stale(self, entry: _Entry) -> bool:
         """The first round of a cycle looks like news, until it comes round again."""
-        outcomes = (action.outcome for action in entry.step.actions)
-        return entry.novelty is Novelty.NEWS and not self._seen_again.isdisjoint(outcomes)
+        if entry.novelty is Novelty.NEWS:
+            return any(action.outcome in self._seen_again for action in entry.step.actions)
+        if entry.novelty is Novelty.WORK:
+            return any(action.call in self._seen_again for action in entry.step.actions)
+        return False
 
     def _beginning(self) -> _Entry:
         """Going back, the last step that is stale, or that a later one repeats."""
@@ -172,7 +176,8 @@ class NoProgressDetector:
         length = last.number - first.step.number + 1
         steps = [each.step for each in self._recent if each.step.number >= first.step.number]
         counts = Counter(step.signature for step in steps)
-        shown = [step for step in steps if counts[step.signature] > 1] or steps
+        recurring = [step for step in steps if counts[step.signature] > 1]
+        shown = recurring if 2 * len(recurring) >= len(steps) else steps
         tools = tools_of(shown)
         if what:
             message = f"{what} again and again, over {length} steps"

@@ -15,7 +15,7 @@ from agentguard.detectors.step import Pattern, Step, named, tools_of
 from agentguard.detectors.text import words
 from agentguard.errors import ConfigError
 
-_NUMBER = re.compile(r"\d+")
+_MEASURE = re.compile(r"\d+|[#=█■]+")  # a number or a progress bar
 _LONG = 1000
 _PASSAGE = 16
 
@@ -78,10 +78,10 @@ class SemanticSimilarityDetector:
             return False
         if before.calls == after.calls:
             # Texts that read the same here differ further in than is read.
-            return earlier != later and _NUMBER.findall(earlier) == _NUMBER.findall(later)
+            return earlier != later and _MEASURE.findall(earlier) == _MEASURE.findall(later)
         action = after.step.actions[0]
         if not action.tool:
-            return _NUMBER.findall(earlier) == _NUMBER.findall(later) or action.relayed
+            return _MEASURE.findall(earlier) == _MEASURE.findall(later) or action.relayed
         return (
             action.is_error or not only_acknowledges(later) or bool(setback_in(later, action.tool))
         )

@@ -23,21 +23,24 @@ _TIMES = re.compile(
       | \d?(?:,\ \d{{4}})?[ ,](?:\ |at\ )?{_CLOCK}                # (Jan) 4, 2027 1:11 PM
       | \d?:\d\d(?::\d\d(?:[.,]\d++)?(?:\ ?[ap]m\b)?|\ ?[ap]m\b)  # 13:11:24
       | \d{{7}}[t_-]\d{{6}}                                       # 20270104T131124
-      | (?<=1)[5-9]\d{{8}}(?:\d{{3}}){{0,3}}(?:\.\d++)?(?!\d)     # since the epoch
+      | (?:(?<=at\ \d)|(?<=of\ \d))\d?:\d\d                       # at 13:11
       | (?<=0)x[0-9a-f]{{8,16}}\b                                 # an address in memory
-      | (?<![a-z]\d)(?<!eta\W\d)(?<!eta\W\W\d)(?:\d*+(?:\.\d++)?\ ?{_UNIT}\ ?)+\b
+      | (?<![a-z_]\d)(?<!eta\W\d)(?<!eta\W\W\d)(?:\d*+(?:\.\d++)?\ ?{_UNIT}\ ?)+\b
         (?!\ ?(?:left|remaining))                                 # time taken, not time to go
     )""",
-    re.VERBOSE,
+    re.VERBOSE | re.ASCII,
 )
+_SINCE_EPOCH = re.compile(r"1(?<![0-9.]1)[6-9][0-9]{8}(?:[0-9]{3}){0,3}(?:\.[0-9]++)?(?![0-9])")
+_OF_SIZES = ("byte", "size", "loaded", "written")  # 1.7 GB looks like a time since the epoch
 _RANDOM_ID = re.compile(
     r"""(?<![a-z0-9])(?=[a-z0-9]{8})(?:
         [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}
       | (?=[a-f]*+\d)(?=\d*+[a-f])[0-9a-f]{8,32}
       | (?=[a-z]*+\d++[a-z]++\d|\d++[a-z]++\d)[a-z0-9]{12,32}
     )(?![a-z0-9])(?!>>)""",
-    re.VERBOSE,
+    re.VERBOSE | re.ASCII,
 )
+_MAY_HOLD_ID = re.compile(r"[0-9](?:[a-z0-9]{4}|(?<=[a-z0-9]{5}))")  # far quicker to search for
 _IS = r"""[\\"']{0,2} ?[:=#]? ?[\\"'#]{0,2}"""
 _ID = rf"[ _-]?(?:id|key)\b{_IS}[\w+/=.:-]++"
 _NUMBER = rf"(?:_[a-z]{{1,7}})?{_IS}\d[\w.]*+"
@@ -102,9 +105,14 @@ def words(text: str) -> list[bytes]:
 
 def _without_noise(text: str) -> str:
     text = text.lower()
-    if _DIGIT.search(text):
-        text = _TIMES.sub("#", _RANDOM_ID.sub("#", text))
+    has_digits = _DIGIT.search(text)
+    if has_digits:
+        text = _TIMES.sub("#", text)
     for label in _LABELLED:
         if label in text:
             text = _LABELLED[label].sub(f"{label}#", text)
+    if has_digits and _MAY_HOLD_ID.search(text):
+        text = _RANDOM_ID.sub("#", text)
+        if not any(word in text for word in _OF_SIZES):
+            text = _SINCE_EPOCH.sub("#", text)
     return text

@@ -22,11 +22,16 @@ MOST_WARNINGS = 100  # in one run; a stop is never held back
 class LoopWatch:
     """Told of each request and of how it ended; answers with findings. No I/O and no clock."""
 
-    def __init__(self, settings: LoopSettings, max_rate: Nanos | None = None) -> None:
+    def __init__(
+        self,
+        settings: LoopSettings,
+        max_rate: Nanos | None = None,
+        no_progress: NoProgressDetector | None = None,
+    ) -> None:
         self.max_rate = max_rate
         self._settings = settings
         self._detectors: Sequence[Detector] = (
-            NoProgressDetector(),
+            no_progress or NoProgressDetector(),
             ExactRepeatDetector(settings.exact_repeats),
             OscillationDetector(settings.oscillation_cycles),
             SemanticSimilarityDetector(settings.similarity_threshold, settings.similarity_steps),

@@ -18,6 +18,7 @@ LARGEST = 128 * 2**20  # bytes in one line, or in a file that is one document
 _TOO_LARGE = f"larger than {LARGEST // 2**20} MB, the most for one transcript"
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _OPENS_DOCUMENT = re.compile(rb"\[\s*(\{|$)|\{$")
+_OPENS_TRANSCRIPT = re.compile(rb'\{\s*"(id|messages)".*"role"')
 _LATEST_TIME = 1e11  # the year 5138 in seconds, and 1973 in milliseconds
 
 Line = tuple[int, bytes]
@@ -88,7 +89,7 @@ def _read(lines: Iterator[Line], name: str) -> Iterator[Transcript | TranscriptE
     while size <= LARGEST and (line := next(lines, None)):
         held.append(line)
         size += len(line[1])
-        if line[1].startswith(b'{"') and b'"messages"' in line[1] and first[1] != b"[":
+        if _OPENS_TRANSCRIPT.match(line[1]) and not first[1].endswith((b"[", b",")):
             break
     else:
         try:

@@ -1,0 +1,189 @@
+"""Agents that must be left alone, on default settings."""
+
+import itertools
+import json
+
+import pytest
+from detectors.simulated import Agent, Run, play
+
+from agentguard.wire.model import Message, ToolCall
+
+STYLES = ["tools", "tools without ids", "text"]
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("answer", ["running", "404 Not Found", "Error: not ready"])
+@pytest.mark.parametrize("polls", [12, 100])
+def test_a_slow_poll(polls, answer, style):
+    run = play([*[("status", {}, answer, 300)] * polls, ("status", {}, "done")], style)
+    assert run.stop is None
+
+
+def test_a_slow_poll_that_waits_in_a_tool():
+    assert play([("status", {}, "running"), ("sleep", {"s": 300}, "ok", 300)] * 50).stop is None
+
+
+def test_a_poll_that_backs_off():
+    assert play([("status", {}, "running", min(2**n, 120)) for n in range(30)]).stop is None
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda n: f"{2 * n}%",
+        lambda n: f"{n / 50:.2f}",
+        lambda n: f"[{'#' * n}{' ' * (50 - n)}]",
+        lambda n: f"2027-01-04T10:00:{n:02}Z processed {n * 1000} rows in {n}s",
+        lambda n: json.dumps({"request_id": f"r{n}", "errors": 0, "progress": 2 * n}),
+        lambda n: f"{50 - n} failed, {n} passed",
+        lambda n: f"Error: {50 - n} rows are still invalid",
+        lambda n: f"{100 - n}s remaining",
+        lambda n: f"ETA: {100 - n}s",
+        lambda n: f"ETA 00:{55 - n:02}",
+        lambda n: f"step {n} of 50",
+        lambda n: f"{1_700_000_000 + n * 4096} bytes written",
+        lambda n: f"synced up to 2026-{1 + n // 25:02}-{1 + n % 25:02}",
+        lambda n: f"<<attachment {n * 0x9E3779B97F4A % 2**48:x}>>",
+        lambda n: "The export is under way, so please wait a little longer. " * 9 + f"{n} done",
+        lambda n: "x" * 50_000 + f" {n} rows " + "y" * 50_000,
+    ],
+)
+def test_a_poll_that_advances(answer, style):
+    run = play([("status", {}, answer(n)) for n in range(50)], style, on_loop="strict")
+    assert run.findings == []
+
+
+@pytest.mark.parametrize("lag", [2, 4, 8])
+def test_a_poll_that_advances_now_and_then(lag):
+    assert play([("status", {}, f"{n // lag}%") for n in range(200)]).stop is None
+
+
+ACKNOWLEDGEMENTS = [
+    "ok",
+    "",
+    "True",
+    "已完成",
+    '{"ok": true, "error": null, "failed": 0}',
+    '{"stdout": "", "stderr": "", "exit_code": 0}',
+    "<returncode>0</returncode>\n<output>\n</output>",
+    "The file has been updated successfully. There is no need to read it again.",
+    "Finished with no errors and 0 failures.",
+]
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("ok", ACKNOWLEDGEMENTS)
+@pytest.mark.parametrize("by_file", [True, False])
+def test_different_work_with_the_same_answer(by_file, ok, style):
+    jobs = sorted(
+        itertools.product(range(50), ["search", "move", "edit"]), key=lambda job: job[not by_file]
+    )
+    steps = [(tool, {"path": f"src/module_{n}.py", "old": "a " * 200}, ok) for n, tool in jobs]
+    assert play(steps, style).stop is None
+    assert style == "text" or play(steps, style, on_loop="strict").findings == []
+
+
+@pytest.mark.parametrize(
+    ("tool", "answer"),
+    [
+        ("grep", "No matches found"),
+        ("find_user", "[]"),
+        ("licence", "This file is under the same licence as the rest of the project."),
+        ("block_user", "The user is now blocked."),
+        ("edit", "Edited error_handling/{}.py"),
+        ("lint", "{0}.py:{0}7: error: expected {0}3 arguments"),
+    ],
+)
+def test_a_sweep_over_many_things(tool, answer):
+    assert play([(tool, {"name": f"{n}.py"}, answer.format(n)) for n in range(200)]).stop is None
+
+
+@pytest.mark.parametrize("answer", ["ok", "the new text of file {}"])
+def test_the_same_checks_after_each_piece_of_work(answer):
+    steps = []
+    for n in range(50):
+        steps.append(("edit", {"path": f"{n}.py"}, answer.format(n)))
+        steps.append(("test", {}, "12 passed, 0 failed"))
+        steps.append(("lint", {}, "All checks passed"))
+        steps.append(("read", {"path": "STYLE.md"}, "Always handle errors and log them."))
+    assert play(steps).stop is None
+
+
+def test_one_job_after_another():
+    job = [*[("status", {}, "running")] * 5, ("status", {}, "done")]
+    steps = [step for n in range(40) for step in [("submit", {"job": n}, "ok"), *job]]
+    assert play(steps).stop is None
+
+
+def test_a_call_that_works_at_the_ninth_try():
+    assert play([*[("get", {}, "Error: timed out")] * 9, ("get", {}, "42")]).stop is None
+
+
+@pytest.mark.parametrize("examples", [0, 3])
+@pytest.mark.parametrize("distinct", [500, 10, 1])
+@pytest.mark.parametrize("as_tool", [False, True])
+def test_independent_calls_with_the_same_answer(as_tool, distinct, examples):
+    run = Run(on_loop="strict")
+    shots = [Message("user", "A fine film."), Message("assistant", "positive")] * examples
+    for n in range(500):
+        prompt = [Message("system", "Classify."), *shots, Message("user", f"Text {n % distinct}")]
+        label = Message("assistant", tool_calls=(ToolCall("label", "label", '{"is": "good"}'),))
+        run.call(prompt, label if as_tool else Message("assistant", "positive"))
+    assert (run.calls, run.findings) == (500, [])
+
+
+def test_classifications_within_one_conversation():
+    agent = Agent(Run(on_loop="strict"))
+    for n in range(500):
+        agent.say("positive", f"Please classify the sentiment of this review, which is number {n}.")
+    assert agent.run.findings == []
+
+
+def test_a_long_text_written_in_parts():
+    agent = Agent(Run(on_loop="strict"))
+    for n in range(50):
+        agent.say(f"Chapter {n}. In which ship {n * 7} sails.", "Continue.")
+    assert agent.run.findings == []
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_samples_of_a_prompt_that_holds_a_step(style):
+    agent = Agent(Run(on_loop="strict"), style=style)
+    agent.act("read", {}, "the text")
+    for _ in range(100):
+        agent.finish("The same answer every time, and long enough to be told from others.")
+    assert agent.run.findings == []
+
+
+@pytest.mark.parametrize("task", ["The same task", "Task {}", "Write a summary of ticket {}"])
+@pytest.mark.parametrize("ending", ["answer", "tool"])
+@pytest.mark.parametrize("style", STYLES)
+def test_a_batch_of_tasks_that_each_look_up_the_same_things(style, ending, task):
+    run = Run()
+    for n in range(60):
+        agent = Agent(run, task.format(n), style)
+        agent.act("policy", {}, "Refunds need a receipt.")
+        agent.act("prices", {}, "Tea is 3.")
+        agent.finish() if ending == "answer" else agent.act("submit", {"ok": True}, "never sent")
+    assert run.findings == []
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("stagger", [0, 1, 14])
+def test_parallel_rollouts_of_one_task(stagger, style):
+    run = Run(on_loop="strict")
+    agents = [Agent(run, "Continue the work.", style) for _ in range(12)]
+    for tick in range(200):
+        for which, agent in enumerate(agents):
+            if 0 <= (n := tick - which * stagger) < 20:
+                agent.act("read", {"page": n}, f"page {n}")
+    assert run.findings == []
+
+
+@pytest.mark.parametrize("row", ["| item {0} | 1.00 | yes |\n", "def get_{0}():\n    return 0\n"])
+def test_one_reply_full_of_similar_lines(row):
+    agent = Agent(Run(on_loop="strict"))
+    agent.say("".join(row.format(n) for n in range(200)), "Thanks.")
+    agent.finish()
+    assert agent.run.findings == []

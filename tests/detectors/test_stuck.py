@@ -1,0 +1,249 @@
+"""Agents that must be stopped, on default settings."""
+
+import base64
+import json
+import random
+import string
+import time
+import uuid
+
+import pytest
+from detectors.simulated import Agent, Run, play
+
+from agentguard.record import StopReason
+from agentguard.wire.model import Message
+
+STYLES = ["tools", "tools without ids", "text"]
+DENIALS = [
+    "Permission denied",
+    "The user rejected permission to use this specific tool call.",
+    '{"error": {"code": 403, "message": "Forbidden"}}',
+    '{"success": false, "reason": "outside the workspace"}',
+    "This tool is not allowed in plan mode.",
+    "You don't have permission to do that.",
+    "Blocked by policy.",
+    "EACCES: open",
+]
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("denial", [*DENIALS, "Nope.", "Zugriff verweigert", "拒绝访问", ""])
+def test_one_call_with_one_denial(denial, style):
+    run = play([("write_file", {"path": "a.txt"}, denial)] * 40, style, cost=10**7)
+    assert (run.calls, run.stop.stops) == (10, StopReason.LOOP)
+    assert (run.stop.first_step, run.stop.last_step, run.stop.cost) == (0, 9, 10**8)
+    assert run.stop.tool == (None if style == "text" else "write_file")
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("denial", [*DENIALS, "Error: cannot write to notes_N.txt"])
+def test_different_calls_with_one_denial(denial, style):
+    tools = ["write_file", "bash", "edit"]
+    steps = [
+        (tools[n % 3], {"path": f"notes_{n}.txt"}, denial.replace("_N", f"_{n}")) for n in range(40)
+    ]
+    assert play(steps, style).calls == 10
+
+
+def test_a_loop_after_healthy_work_is_reported_from_where_it_began():
+    work = [("read", {"path": f"{n}.py"}, f"print({n})") for n in range(25)]
+    run = play([*work, *[("deploy", {}, "Permission denied")] * 40], cost=10**7)
+    assert (run.stop.first_step, run.stop.last_step) == (25, 34)
+    assert (run.stop.first_call, run.stop.last_call) == (26, 35)
+    assert "deploy returned the same result 10 times (steps 25-34, $0.10)" in run.stop.message
+    assert run.stop.advice == "If this is polling, add --allow-repeat deploy."
+
+
+@pytest.mark.parametrize("pause", [0, 1, 5, 7, 10])
+def test_a_hurried_poll(pause):
+    assert play([("status", {"job": 1}, "running", pause)] * 99, cost=10**8).calls <= 20
+
+
+def test_an_unhurried_poll_is_stopped_in_the_end():
+    assert 20 < play([("status", {"job": 1}, "running", 30)] * 200).calls < 100
+
+
+def stamp(form):
+    return lambda n, _: time.strftime(form, time.gmtime(1_799_000_000 + n * 307))
+
+
+def token(form, alphabet, length):
+    return lambda _, rng: form.format("".join(rng.choices(alphabet, k=length)))
+
+
+ALNUM = string.ascii_letters + string.digits
+NOISES = {
+    "iso": stamp("%Y-%m-%dT%H:%M:%SZ"),
+    "iso offset": lambda n, rng: stamp("%Y-%m-%d %H:%M:%S")(n, rng) + f".{n * 7919:06}+02:00",
+    "minutes": stamp("checked at %Y-%m-%d %H:%M"),
+    "http date": stamp("%a, %d %b %Y %H:%M:%S GMT"),
+    "ctime": stamp("%a %b %e %H:%M:%S %Y"),
+    "american": stamp("%m/%d/%Y %I:%M:%S %p"),
+    "spelt": stamp("%B %d, %Y at %I:%M %p"),
+    "apache": stamp("[%d/%b/%Y:%H:%M:%S +0000]"),
+    "clock": stamp("[%H:%M:%S]"),
+    "short clock": stamp("as of %H:%M"),
+    "compact": stamp("%Y%m%dT%H%M%SZ"),
+    "epoch": lambda n, _: str(1_799_000_000 + n),
+    "epoch fraction": lambda n, rng: str(1_799_000_000 + n + rng.random()),
+    "epoch ms": lambda n, _: str(1_799_000_000_000 + n * 1013),
+    "monotonic": lambda n, _: f"timestamp={n * 1.37}",
+    "duration": lambda _, rng: f"(in {rng.random() * 20:.2f}s)",
+    "latency": lambda _, rng: f"latency_ms={rng.randrange(2000)}",
+    "attempt": lambda n, _: f"(attempt {n})",
+    "uuid": lambda _, rng: str(uuid.UUID(int=rng.getrandbits(128))),
+    "hex": token("{}", "0123456789abcdef", 32),
+    "short hex": token("id={}", "0123456789abcdef", 16),
+    "prefixed": token("req_{}", ALNUM, 24),
+    "counter": lambda n, _: f"request_id: {n}",
+    "dashed": lambda n, _: f"req-{n}",
+    "header": token("X-Request-ID: {}", string.ascii_uppercase, 10),
+    "camel": token("requestId={}", ALNUM, 6),
+    "trace": lambda _, rng: f"trace id {base64.b64encode(rng.randbytes(13)).decode()}",
+    "ulid": token("01J{}", "0123456789ABCDEFGHJKMNPQRSTVWXYZ", 23),
+    "address": token("<Job at 0x7f{}>", "0123456789abcdef", 10),
+}
+
+
+@pytest.mark.parametrize("form", ["Job is still pending. {}", '{{"at": "{}", "state": "queued"}}'])
+@pytest.mark.parametrize("noise", NOISES)
+def test_results_that_differ_only_in_noise(noise, form):
+    rng = random.Random(1)
+    steps = [("status", {}, form.format(NOISES[noise](n, rng))) for n in range(60)]
+    assert play(steps).calls == 10
+
+
+def test_noise_at_the_ends_of_a_huge_result():
+    body = "a line of the log that never changes\n" * 30_000
+    steps = [("log", {}, f"took {n * 37}ms\n{body}request_id={n}") for n in range(14)]
+    assert play(steps).calls == 10
+
+
+def test_a_request_id_in_the_arguments():
+    assert play([("get", {"q": "x", "request_id": f"r{n}"}, "ok") for n in range(30)]).calls == 10
+
+
+@pytest.mark.parametrize(
+    "result",
+    ["No results found.", "[]", "1. Timeouts - the asyncio manual 2. Waiting for tasks - a guide"],
+)
+def test_a_reworded_search(result):
+    rng = random.Random(1)
+    extras = ["python", "how", "set", "best", "guide", "example", "docs", "fix", "simple", "why"]
+    queries = [" ".join([*rng.sample(extras, 2), "asyncio timeout"]) for _ in range(40)]
+    assert play([("search", {"query": query}, result) for query in queries]).calls <= 12
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("period", [2, 3, 5, 9])
+@pytest.mark.parametrize("result", ["contents of part {}", "ok", "Error: no part {}"])
+def test_cycles(period, result, style):
+    steps = []
+    for n in range(80):
+        pairs = [("part", n % period), ("full", True)][:: 1 if n // period % 2 else -1]
+        arguments = dict(sorted(pairs) if style == "text" else pairs)
+        steps.append((f"tool_{n % period}", arguments, result.format(n % period)))
+    run = play(steps, style)
+    assert run.calls <= 10 + 2 * period
+    assert len(run.stop.evidence) == min(period, 6)
+    assert run.stop.first_step == 0 or period > 5
+
+
+def test_a_test_that_fails_in_the_same_way_whatever_is_edited():
+    steps = []
+    for n in range(50):
+        steps.append(("edit", {"path": "a.py", "text": f"limit = {n}"}, "ok"))
+        steps.append(("test", {}, f"1 failed, 8 passed in {n}.2s"))
+    run = play(steps)
+    assert run.calls <= 32
+    assert run.stop.tool == "test"
+
+
+@pytest.mark.parametrize("keep", [None, 2, 6])
+@pytest.mark.parametrize("style", STYLES)
+def test_one_looping_conversation_among_healthy_ones(style, keep):
+    run = Run()
+    *healthy, looping = [Agent(run, f"Task {n}", style, keep) for n in range(4)]
+    for n in range(40):
+        for which, agent in enumerate(healthy):
+            agent.act("read", {"page": n}, f"page {n} of book {which}")
+        looping.act("fetch", {"url": "x"}, "503 Service Unavailable")
+    assert (run.stop.conversation, run.stop.last_step) == (4, 9)
+    assert "conversation 4" in run.stop.message
+    assert {finding.conversation for finding in run.findings} == {4}
+
+
+THANKS = ["Thank you!", "Thanks!", "Thank you very much.", "You're welcome!", "Thanks again."]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        lambda n: "",
+        lambda n: " \n" * (n % 3),
+        lambda n: "Goodbye" + "!" * n,
+        lambda n: THANKS[n * n % 5],
+        lambda n: random.Random(n).choice(THANKS),
+        lambda n: f"Thank you, let me know if there is anything else that I can do. ({n})",
+    ],
+)
+def test_two_agents_with_nothing_to_say(message):
+    run = Run()
+    one = [Message("system", "You are the writer."), Message("user", "Begin.")]
+    other = [Message("system", "You are the critic.")]
+    for n in range(100):
+        speaker, listener = (other, one) if n % 2 else (one, other)
+        run.call(speaker, Message("assistant", message(n)))
+        speaker.append(Message("assistant", message(n)))
+        listener.append(Message("user", message(n)))
+    assert run.stop.stops is StopReason.LOOP
+    assert run.calls <= 40
+
+
+def summarised(how, agent, n):
+    system, task = agent.messages[:2]
+    if how == "replaced":
+        return [system, Message("user", f"Summary {n}: four files have been read.")]
+    if how == "no cue":
+        return [system, task, Message("user", f"Notes of round {n}: a, b, c and d are long.")]
+    if how == "in the system prompt":
+        return [Message("system", f"{system.text} Summary: {n} rounds."), task]
+    written = f"Round {n} looked at all four of the files, and found nothing to change."
+    if how == "written aside":
+        agent.run.call([Message("user", f"Summarise: {n}")], Message("assistant", written))
+        return [system, Message("user", f"So far: {written}")]
+    agent.run.call([*agent.messages, Message("user", "Summarise.")], Message("assistant", written))
+    if how == "written in turn":
+        return [system, Message("user", written)]
+    return [system, task, Message("assistant", written), Message("user", "Go on.")]
+
+
+COMPACTIONS = [
+    "replaced",
+    "no cue",
+    "in the system prompt",
+    "written aside",
+    "written in turn",
+    "kept as a reply",
+]
+
+
+@pytest.mark.parametrize("how", COMPACTIONS)
+def test_reading_the_same_files_after_each_summary(how):
+    agent = Agent(Run())
+    for n in range(30):
+        for name in "abcd":
+            agent.act("read", {"path": f"{name}.py"}, f"the source of {name}")
+        agent.messages = summarised(how, agent, n)
+    assert agent.run.stop.tool == "read"
+    assert agent.run.calls <= 26
+
+
+@pytest.mark.parametrize("how", COMPACTIONS)
+def test_but_one_summary_and_then_new_work_finishes(how):
+    agent = Agent(Run())
+    for round_ in range(2):
+        for n in range(30 * (round_ + 1)):
+            agent.act("read", {"path": f"{n}.py"}, json.dumps({"source": n}))
+        agent.messages = summarised(how, agent, round_)
+    assert agent.run.stop is None
