@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-all lint lock
+.PHONY: demo test test-all bench lint lock
 
 demo: $(READY)
 	@$(BIN)/agentguard demo
@@ -12,6 +12,9 @@ test: $(READY)
 
 test-all: $(READY)
 	$(BIN)/pytest -n auto
+
+bench: $(READY)
+	@$(BIN)/python benchmarks/run.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
