@@ -117,9 +117,15 @@ class _Reply(Reply):
         self._blocking = blocking
         self._response: Any = response
         self._stream = response.stream
-        self._chunks = iter(self._stream) if blocking else self._stream.__aiter__()
         self._decoder = None
-        if "content-encoding" in headers:
+        # A mock, a cache or a recorder has read and decoded the body: hand it out once more.
+        content = vars(response).pop("_content", None)
+        source = self._stream if content is None else httpx.ByteStream(content)
+        self._chunks = iter(source) if blocking else source.__aiter__()
+        if content is not None:
+            response.is_closed = response.is_stream_consumed = False
+            response._decoder = httpx.Response(200)._get_content_decoder()
+        elif "content-encoding" in headers:
             # A second decoder, of the kind that the agent's own httpx would choose.
             self._decoder = copy.copy(response)._get_content_decoder()
 
