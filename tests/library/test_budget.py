@@ -168,6 +168,22 @@ def test_other_clients_are_not_affected_even_on_the_same_http_client(provider):
     assert dict(vars(httpx2.Client)) == before
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_transport_that_has_already_read_the_reply_is_metered(provider, stream):
+    class Recording(httpx2.HTTPTransport):
+        def handle_request(self, request):
+            response = super().handle_request(request)
+            response.read()
+            return response
+
+    provider.script = lambda call: Answer("Hi there.", gzip=True)
+    budget = budgeted(max_cost_per_session=1)
+    sdk = openai.OpenAI(http_client=httpx2.Client(transport=Recording()))
+    reply = guard_openai_client(sdk, budget=budget).chat.completions.create(**CHAT, stream=stream)
+    assert all(each.choices for each in (reply if stream else [reply]))
+    assert_matches_bill(budget, provider)
+
+
 def test_guarding_twice_counts_once_in_each_budget(provider):
     user, team = budgeted(max_cost_per_session=1), budgeted(max_cost_per_session=5)
     client = openai.OpenAI()

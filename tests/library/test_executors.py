@@ -78,6 +78,14 @@ def test_the_schema_comes_from_hints_and_the_docstring():
     assert to_openai_tool(book)["function"]["parameters"] == schema
 
 
+def test_every_array_says_what_it_holds():
+    def move(to: tuple[int, int], through: list): ...
+
+    assert all(
+        "items" in it for it in to_anthropic_tool(move)["input_schema"]["properties"].values()
+    )
+
+
 def test_a_recursive_model_keeps_its_definition():
     class Node(pydantic.BaseModel):
         children: list["Node"]

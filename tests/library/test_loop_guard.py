@@ -216,9 +216,9 @@ def test_each_model_has_its_own_price(model, usd):
     assert tracker.summary()["total_cost_usd"] == usd
 
 
-@pytest.mark.parametrize("model", ["acme-1", None])
-def test_a_cost_limit_does_not_count_an_unpriced_model_as_free(model):
-    with pytest.raises(UnpricedModelError, match="prices="):
+@pytest.mark.parametrize(("model", "advice"), [("acme-1", "prices="), (None, 'no "model"')])
+def test_a_cost_limit_does_not_count_an_unpriced_model_as_free(model, advice):
+    with pytest.raises(UnpricedModelError, match=advice):
         LoopGuard(max_cost_usd=5).session().record(TOKENS | {"model": model})
 
 

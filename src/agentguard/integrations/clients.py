@@ -41,13 +41,13 @@ def guard_client(
     Of `config`, a client uses `budget` and `session_id`. The rest is for tools.
     """
     sdk_client: Any = client
-    if not hasattr(getattr(client, "_client", None), "_send_single_request"):
+    if not all(hasattr(type(client), name) for name in ("request", "with_options")):
         raise TypeError(f"expected an OpenAI or Anthropic client, not {type(client).__name__}")
     config = config or GuardConfig()
     given = {budget_of(each) for each in (budget, config.budget) if each is not None}
     if len(given) > 1:
         raise ConfigError("budget and config.budget are two different budgets; pass one")
-    sdk = _root_package(type(client).request)  # type: ignore[attr-defined]
+    sdk = _root_package(type(sdk_client).request)
     link = _BudgetLink(given.pop() if given else TokenBudget(), sdk, config.session_id)
     earlier = [it for it in vars(client).get("_agentguard", ()) if it.budget is not link.budget]
     return cast(Client, _guarded(type(sdk_client).copy(client), [*earlier, link]))

@@ -190,6 +190,8 @@ class LocalLine:
         if call is None or call.request.kind is not Kind.CALL:
             return
         self._request = call.request
+        if call.by_server:  # not a step of the agent's, and it may be under way already
+            return
         try:
             self.listener.asking(call)
         except Exception as error:

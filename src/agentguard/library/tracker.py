@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agentguard.engine import Engine, stops
-from agentguard.errors import BudgetExceededError, DurationExceededError
+from agentguard.errors import BudgetExceededError, DurationExceededError, UnpricedModelError
 from agentguard.library.arguments import count_or_zero, optional
 from agentguard.library.gate import Gate, log
 from agentguard.library.prices import Overrides
@@ -94,6 +94,10 @@ class BudgetTracker:
             self._input_tokens += usage.input_tokens
             self._output_tokens += usage.output_tokens
             self._iterations += iterations
+            if cost is None and self._max_cost and not model:
+                message = 'Stopped: max_cost_usd cannot count tokens that name no "model".'
+                limit, spent = to_usd(self._max_cost), to_usd(engine.ledger.cost)
+                raise UnpricedModelError(message, "cost", limit, spent)
             if cost is None and self._max_cost:
                 engine.verdict.halt(stops.unpriced(model))
             self._check(engine, self._iterations)
@@ -134,7 +138,7 @@ class BudgetTracker:
         self.gate.raise_if_stopped()
 
     def _note_unpriced(self, model: str) -> None:
-        name = model or "an unnamed model"
+        name = model or "unknown"
         with self.gate:
             if name in self._unpriced or len(self._unpriced) >= MOST_UNPRICED_NAMES:
                 return

@@ -53,6 +53,8 @@ def _flattened(schema: dict[str, Any]) -> dict[str, Any]:
         if str(node.get("$ref")) in in_place:
             own = {key: value for key, value in node.items() if key != "$ref"}
             node = in_place[node["$ref"]] | own
+        if node.get("type") == "array":
+            node = {"items": {}} | node  # a tuple has none, and OpenAI insists on it
         return {key: expanded(value) for key, value in node.items()}
 
     return dict(expanded(schema))
