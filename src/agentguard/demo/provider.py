@@ -28,6 +28,7 @@ from agentguard.demo.bill import Charge, tariff
 from agentguard.demo.script import Answer, Call, Script, numbered_answers
 
 GZIP_FORMAT = 16 + zlib.MAX_WBITS
+MALFORMED = (LookupError, RecursionError, TypeError, ValueError, msgspec.DecodeError)
 
 
 class Provider(ThreadingHTTPServer):
@@ -143,7 +144,7 @@ class _Connection(BaseHTTPRequestHandler):
             return
         try:
             call = self._read_call(api, path, body)
-        except (InvalidRequest, LookupError, TypeError, ValueError, msgspec.DecodeError) as error:
+        except (InvalidRequest, *MALFORMED) as error:
             reason = str(error) if isinstance(error, InvalidRequest) else f"Malformed: {error!r}"
             self.server.rejections.append(reason)
             self._send(400, to_json(api.error(400, reason)))

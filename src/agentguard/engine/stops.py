@@ -54,7 +54,12 @@ def cannot_pay(short: Shortfall, request: Request, ledger: Ledger, pool: str, cu
         f"{limit} cannot cover the next call. It may take {amount(reason, short.needed)} "
         f"on {request.model}, with {amount(reason, short.left)} left."
     )
-    if not request.editable and request.output_cap != 0:
+    if request.unreadable:
+        advice = (
+            f"Its body {request.unreadable}, so each byte counts as a token. "
+            f"Mend the request, or raise {FLAGS[reason]}."
+        )
+    elif not request.editable and request.output_cap != 0:
         advice = (
             f"Its output cap cannot be edited: lower it in the agent, or raise {FLAGS[reason]}."
         )
