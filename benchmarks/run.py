@@ -19,7 +19,16 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))  # for its h
 from rig.guards import OPENAI, PEERS
 from rig.page import Page
 
-SECTIONS = ("latency", "startup")
+SECTIONS = (
+    "overspend",
+    "latency",
+    "streams",
+    "threads",
+    "startup",
+    "library",
+    "memory",
+    "commands",
+)
 
 
 def describe_machine() -> str:

@@ -52,7 +52,7 @@ class Contest:
             with self.attempt(kind):
                 folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
                 self.guards[kind] = kind(folder, self.provider, self._cap)
-                self._stack.enter_context(closing(self.guards[kind].box))
+                self._stack.enter_context(closing(self.guards[kind]))
         gc.freeze()  # the provider runs in this process, and must not pause
         return self
 
@@ -64,8 +64,7 @@ class Contest:
         try:
             yield
         except Exception as error:
-            reason = str(error) if isinstance(error, Failed) else repr(error)
-            self.failures[kind] = self.page.failure(reason[:200])
+            self.failures[kind] = self.page.failure(error)
             self.guards.pop(kind, None)
             for samples in self._samples:
                 samples.pop(kind, None)
@@ -73,14 +72,17 @@ class Contest:
     @contextmanager
     def agents(self) -> Iterator[dict[Kind, "Agent"]]:
         """An agent under each guard. At the end, each guard's record is checked."""
-        agents = {}
-        for kind, guard in list(self.guards.items()):
-            with self.attempt(kind):
-                agents[kind] = Agent(guard)
+        agents = self.each(lambda kind: Agent(self.guards[kind]))
         yield agents
+        self.each(lambda kind: agents[kind].finish())
+
+    def each(self, task: Callable[[Kind], T]) -> dict[Kind, T]:
+        results: dict[Kind, T] = {}
+        self._samples.append(results)
         for kind in list(self.guards):
             with self.attempt(kind):
-                agents[kind].finish()
+                results[kind] = task(kind)
+        return results
 
     def rounds(
         self, usual: int, turn: Callable[[Kind, int], T], warm_up: int = 1
@@ -100,7 +102,7 @@ class Contest:
     def table(self, head: Sequence[str], cells: Callable[[Kind], Sequence[str]]) -> None:
         def row(kind: Kind) -> Sequence[str]:
             failure = self.failures.get(kind) or self.failures.get(Unguarded)
-            return [failure, *[""] * (len(head) - 1)] if failure else cells(kind)
+            return [failure] if failure else cells(kind)
 
         self.page.table(["", *head], ([kind.name, *row(kind)] for kind in self.kinds))
 

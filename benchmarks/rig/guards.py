@@ -59,6 +59,9 @@ class Unguarded:
     def command(self, arguments: Sequence[object]) -> list[object]:
         return [self.python, *arguments]
 
+    def close(self) -> None:
+        self.box.close()
+
     def prepare(self, ask: Callable[..., Any]) -> None:
         """Have the agent do what this guard needs of it."""
 
@@ -86,7 +89,8 @@ class Ours(Unguarded):
         return [*ours, "--", self.python, *self.python_options, *arguments]
 
     def check_ended(self, running: Running, charges: Sequence[Charge]) -> None:
-        listing = self.box.cli("list", "--json")
+        listing = self.box.spawn([AGENTGUARD, "list", "--json"])
+        listing.process.wait()
         latest = json.loads(listing.stdout)[0]
         expect_calls(latest["call_count"], charges)
         expect_spend(latest["cost_usd"], charges)

@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from rig.guards import Kind
+from rig.guards import Failed, Kind
 
-UNITS = {"s": 1, "ms": 1e3, "µs": 1e6, "×": 1}
+UNITS = {"s": 1, "ms": 1e3, "µs": 1e6, "times": 1, "%": 100}
 
 
 def figure(value: float) -> str:
@@ -46,13 +46,17 @@ class Page:
         print(text, end="\n\n", flush=True)
 
     def table(self, head: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-        lines = [head, ["---"] * len(head), *rows]
+        lines = [
+            head,
+            ["---"] * len(head),
+            *([*row, *[""] * (len(head) - len(row))] for row in rows),
+        ]
         cells = ([cell.replace("|", "\\|") for cell in line] for line in lines)
         self.say("\n".join(f"| {' | '.join(line)} |" for line in cells))
 
-    def failure(self, reason: str) -> str:
+    def failure(self, error: Exception) -> str:
         self.has_failures = True
-        return f"not measured: {reason}"
+        return f"not measured: {error if isinstance(error, Failed) else repr(error)}"[:200]
 
     def target(
         self,

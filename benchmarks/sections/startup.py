@@ -65,7 +65,7 @@ def time_runs(page: Page) -> None:
 def time_children(page: Page) -> None:
     with Contest(page, [Unguarded, Control, Ours]) as contest, contest.agents() as agents:
         # A child's call must be in the record, or children were not guarded.
-        contest.rounds(2, lambda kind, _: agents[kind].ask("children.run", ONE_CALL), warm_up=0)
+        contest.each(lambda kind: agents[kind].ask("children.run", ONE_CALL))
         seconds = contest.rounds(100, lambda kind, _: agents[kind].ask("children.run", "pass"))
 
     def extra(kind: Kind) -> list[float]:
