@@ -74,6 +74,7 @@ async def guard(link: Link, exchange: Exchange) -> Any:
         # The guard above would not see a second attempt, so could not count it.
         exchange.question["once"] = True
     line = link.open_line(exchange.blocking)
+    reply = None
     try:
         verdict, edited = await ask(link, line, exchange.question, exchange.body)
         if verdict["do"] == "pass":
@@ -103,7 +104,9 @@ async def guard(link: Link, exchange: Exchange) -> Any:
                 await line.send(event, content)
             line.release()
             return reply.deliver(body)
-    except BaseException:
+    except BaseException as error:
+        if reply is not None and reply.status < 300 and hasattr(error, "before_sending"):
+            error.before_sending = False  # a withheld reply is paid for
         line.abandon()
         raise
 

@@ -30,6 +30,8 @@ _request = inspect.unwrap(aiohttp.ClientSession._request)
 class RefusedError(Exception):
     """The run is stopped."""
 
+    before_sending = True  # tells a guard around this one that there is nothing to charge
+
 
 @dataclass(frozen=True, slots=True)
 class Outgoing:
@@ -46,6 +48,7 @@ class Relayed(Reply):
         self.reason = reason
         self.headers = headers
         self.content_type = headers.get("content-type", "")
+        self.is_in_memory = isinstance(body, Body) and not body.is_stream
         self._body = body
         is_packed = headers.get("content-encoding", "").lower() == "gzip"
         self._unpacker = zlib.decompressobj(GZIP_FORMAT) if is_packed else None
@@ -87,7 +90,6 @@ class Sender:
     def __init__(self, environment: Mapping[str, str], links: Sequence[Link]) -> None:
         self._environment = environment
         self._links = links
-        self._proxy_for = functools.cache(_proxy_for)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(),
@@ -125,7 +127,7 @@ class Sender:
             headers=outgoing.headers,
             data=body or None,
             allow_redirects=False,
-            proxy=self._proxy_for(url.scheme, url.host_port_subcomponent or ""),
+            proxy=_proxy_for(url.scheme, url.host_port_subcomponent or ""),
             ssl=self._tls if url.scheme == "https" else True,
         )
         return Relayed(
@@ -163,9 +165,10 @@ class _Exchange(Exchange):
 
     def never_left(self, error: BaseException) -> bool:
         unsent = (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError, aiohttp.InvalidURL)
-        return isinstance(error, (RefusedError, *unsent))
+        return isinstance(error, unsent)
 
 
+@functools.cache
 def _proxy_for(scheme: str, host: str) -> str | None:
     """aiohttp's own reading of these variables would also apply .netrc."""
     proxies = urllib.request.getproxies_environment()

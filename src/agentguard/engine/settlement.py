@@ -1,0 +1,163 @@
+"""After a call is sent: what its agent may see of the reply, and what it is charged."""
+
+from contextlib import suppress
+
+from agentguard import wire
+from agentguard.engine import stops
+from agentguard.engine.call import Attempt, Call, Message
+from agentguard.engine.state import State
+from agentguard.record import Outcome
+from agentguard.wire.model import Reply
+
+
+class Settlement:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._account = state.account
+        self._calls = state.calls
+        self._ledger = state.ledger
+        self._loops = state.loops
+        self._meter = state.meter
+        self._queue = state.queue
+        self._recorder = state.recorder
+        self._settings = state.settings
+        self._verdict = state.verdict
+        self._background: dict[str, Call] = {}  # by response id, until a poll brings the usage
+
+    def reply(self, call: Call, event: Message, body: bytes, now: float) -> None:
+        """A whole reply. If we edited the request, the shim holds the reply until we answer."""
+        attempt, status = call.attempt, event["status"]
+        held = attempt is not None and (attempt.capped or attempt.asked_usage)
+        if status >= 300:
+            if attempt and held and self._blames_our_edit(call, attempt, status, body):
+                self._release(call, attempt, status, now)
+                self._queue.add(call, first=True)
+                return
+            if held:
+                call.line.answer({"do": "deliver"})
+            self.fail(call, True, status, now)
+            return
+
+        self._open(call, event).feed(body)
+        reply = call.reader.reply() if call.reader else Reply()
+        if attempt and attempt.capped and reply.hit_cap:
+            self._cut(call, attempt, reply, now)
+            return
+        if held:
+            call.line.answer({"do": "deliver"})
+        self.finish(call, now, reply)
+
+    def stream(self, call: Call, event: Message, body: bytes, now: float) -> None:
+        kind, attempt = event["event"], call.attempt
+        reader = call.reader or self._open(call, event)
+        reader.feed(body)
+        call.paused = kind == "head" or event.get("paused", False)
+        if kind == "check" and attempt:
+            if attempt.capped and reader.reply().hit_cap:
+                attempt.withheld = True
+                call.line.answer({"do": "withhold"})
+            else:
+                ours = attempt.asked_usage and wire.is_usage_only(body)
+                call.line.answer({"do": "drop" if ours else "deliver"})
+        elif kind == "end" and attempt and attempt.withheld:
+            self._cut(call, attempt, reader.reply(), now)
+        elif kind == "end":
+            self.finish(call, now)
+
+    def _open(self, call: Call, event: Message) -> wire.ReplyReader:
+        call.reader = wire.ReplyReader(call.request, event["type"], event.get("headers"))
+        if call.attempt:
+            call.attempt.record.status = event["status"]
+        return call.reader
+
+    def _blames_our_edit(self, call: Call, attempt: Attempt, status: int, body: bytes) -> bool:
+        made = {"cap" if attempt.capped else "", "usage" if attempt.asked_usage else ""}
+        blamed = wire.rejected_edits(call.request, status, body) & made
+        self._meter.habits(call.request).refuses |= blamed
+        return bool(blamed)
+
+    def _cut(self, call: Call, attempt: Attempt, reply: Reply, now: float) -> None:
+        """The reply hit our cap. It is paid for, but the agent must not take it as complete."""
+        call.cut_at = attempt.grant.output_cap
+        self.settle(call, reply, now, Outcome.CUT)
+        self._verdict.found(self._loops.spent(attempt.record.cost or 0, now))
+        if not call.request.repeatable and not attempt.grant.is_call_limit:
+            self._verdict.halt(stops.reply_cut(attempt.grant.limited_by, call.cut_at))
+        self._queue.add(call, first=True)
+
+    def fail(self, call: Call, sent: bool, status: int | None, now: float) -> None:
+        attempt = call.attempt
+        if sent and status is None:
+            self.finish(call, now)
+            return
+        del self._calls[call.line]
+        if attempt:
+            self._state.calls_sent -= not sent
+            self._release(call, attempt, status, now)
+            if status is not None and status < 400:
+                self._loops.dropped(call.key)
+            else:
+                self._verdict.found(self._loops.failed(call.key, status, now))
+
+    def finish(self, call: Call, now: float, reply: Reply | None = None) -> None:
+        reply = reply or (call.reader.reply() if call.reader else Reply())
+        attempt = call.attempt
+        if attempt and reply.failed and reply.usage is None:
+            self.fail(call, True, 500, now)
+            return
+        del self._calls[call.line]
+        if attempt is None:
+            self._polled(reply, now)
+        elif reply.pending and reply.id:
+            call.paused = True
+            self._background[reply.id] = call
+        else:
+            self._conclude(call, attempt, reply, now)
+
+    def _polled(self, reply: Reply, now: float) -> None:
+        with suppress(KeyError):
+            call = self._background[reply.id or ""]
+            call.heard_at = now
+            if call.attempt and not reply.pending:
+                del self._background[reply.id or ""]
+                self._conclude(call, call.attempt, reply, now)
+
+    def _conclude(self, call: Call, attempt: Attempt, reply: Reply, now: float) -> None:
+        record = attempt.record
+        self.settle(call, reply, now)
+        if record.status is None:  # timed out, or cancelled before any reply
+            findings = self._loops.failed(call.key, None, now)
+            findings += self._loops.spent(record.cost or 0, now)
+        else:
+            findings = self._loops.answered(call.key, record.number, reply, record.cost or 0, now)
+        self._verdict.found(findings)
+
+    def settle(self, call: Call, reply: Reply, now: float, outcome: Outcome = Outcome.OK) -> None:
+        attempt = call.attempt
+        assert attempt is not None
+        record = attempt.record
+        self._meter.charge(call, attempt, reply, now)
+        record.outcome = Outcome.LOST if record.estimated and outcome is Outcome.OK else outcome
+        self._end(call, attempt, now)
+        if self._state.on_charge:
+            self._state.on_charge(call, record, reply)
+        if record.cost is None and (
+            self._account.cost_is_capped or self._ledger.limits.max_rate or self._settings.strict
+        ):
+            self._verdict.halt(stops.unpriced(call.request.model or record.model))
+
+    def _release(self, call: Call, attempt: Attempt, status: int | None, now: float) -> None:
+        record = attempt.record
+        record.outcome, record.status, record.cost = Outcome.FAILED, status, 0
+        self._end(call, attempt, now)
+
+    def _end(self, call: Call, attempt: Attempt, now: float) -> None:
+        record = attempt.record
+        record.ended = now
+        call.attempt = call.reader = None
+        call.paused = False
+        self._queue.flying.remove(call)
+        self._recorder.call_ended(record)
+        tokens = record.input_tokens + record.output_tokens
+        self._account.settle(attempt.hold, attempt.grant, record.cost, tokens, now)
+        self._verdict.check_totals(self._ledger, self._state.calls_sent, now)
