@@ -41,6 +41,7 @@ class Socket:
         self._conversation = Conversation() if path.endswith("/realtime") else None
         self._open: list[_Response] = []
         self._ended: deque[str | None] = deque(maxlen=_REMEMBERED_IDS)
+        self._last_frame: Message = {}  # that asked for the last response to end
         self._is_new = True
         self._may_speak = False  # the budget covers the answer to what the agent says next
 
@@ -150,7 +151,7 @@ class Socket:
     def _successor(self, steer: Message) -> Message:
         """Steering makes the server begin another response, with the settings of the first."""
         parent = steer.get("previous_response_id")
-        settings = next((each.frame for each in self._open if each.id == parent), {})
+        settings = next((each.frame for each in self._open if each.id == parent), self._last_frame)
         return {**settings, "previous_response_id": parent, "input": steer.get("input")}
 
     # After it has begun
@@ -184,6 +185,7 @@ class Socket:
 
     async def _conclude(self, response: _Response, event: Message, frame: bytes) -> None:
         self._ended.append(response.id)
+        self._last_frame = response.frame
         self._may_speak = False
         if self._conversation:
             self._conversation.answered(response.frame["so_far"], event.get("response") or {})

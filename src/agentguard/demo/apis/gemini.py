@@ -21,7 +21,11 @@ def read(path: str, body: Json) -> Call:
         output_cap=config.get("maxOutputTokens") or config.get("max_output_tokens"),
         prompt=text_of(history[-1]["parts"]),
         step=sum(content.get("role") == "model" for content in history),
-        tools=[each["name"] for tool in tools for each in tool.get("functionDeclarations", ())],
+        tools=[
+            each["name"]
+            for tool in tools
+            for each in tool.get("functionDeclarations") or tool.get("function_declarations", ())
+        ],
     )
 
 

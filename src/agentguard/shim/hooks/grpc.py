@@ -28,8 +28,14 @@ def install(channel: Any, link: Link) -> None:
 def _guarded(call: Any, link: Link) -> Any:
     @functools.wraps(call)
     def guarded(stub: Any, *args: Any, **options: Any) -> Any:
-        if found := _MODEL_METHODS.fullmatch(stub._method):
+        found = _MODEL_METHODS.fullmatch(stub._method)
+        if found and not _is_for_own_model(args[0] if args else options.get("request")):
             finish(permit(link, "gRPC", found["service"].decode(), blocking=True))
         return call(stub, *args, **options)
 
     return guarded
+
+
+def _is_for_own_model(request: Any) -> bool:
+    """A model that the user deployed on Vertex is paid for by the hour, not by the call."""
+    return "/endpoints/" in getattr(request, "endpoint", "")
