@@ -35,7 +35,7 @@ def test_it_is_metered_to_the_bill(guard, provider, command):
     assert_report_equals_bill(result, provider)
 
 
-@pytest.mark.parametrize("scenario", ["spend", "parallel"])
+@pytest.mark.parametrize("scenario", [pytest.param("spend", marks=pytest.mark.matrix), "parallel"])
 def test_it_is_held_under_the_cap(guard, provider, command, scenario):
     provider.script = long_answers
     result = guard.run("--max-cost 1 --kill-after 30s", command(scenario))

@@ -305,7 +305,8 @@ def test_keys_and_addresses_are_neither_shown_nor_stored(guard, open_run, provid
     assert provider.calls[0].headers["authorization"].startswith("Basic ")
     assert_report_equals_bill(result, provider)
     stored = b"".join(path.read_bytes() for path in guard.home.rglob("*") if path.is_file())
-    kept = stored + (result.stderr + json.dumps(result.report) + mask(run.openai)).encode()
+    kept = stored + (result.stderr + json.dumps(result.report)).encode()
     _, _, signature, _, route = urlsplit(run.openai).path.split("/")
     for secret in ("key-in-header", "key-in-query", "hunter2", signature, route):
         assert secret.encode() not in kept
+    assert signature not in mask(run.openai), "a tool's output may quote the address"

@@ -55,7 +55,8 @@ NODE = {
 def node_versions(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
     """The packages that Node would find from the first file among the arguments."""
     script = next(filter(os.path.isfile, arguments), "script")
-    folders = [folder / "node_modules" for folder in Path(script).resolve().parents]
+    places = [*Path(script).resolve().parents, Path.cwd()]  # npm runs the project's own scripts
+    folders = [place / "node_modules" for place in places]
     folders += map(Path, filter(None, os.environ.get("NODE_PATH", "").split(os.pathsep)))
     for name in NODE:
         for folder in folders:

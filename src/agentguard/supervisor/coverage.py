@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from psutil import Process
 
 LOOK_SECONDS = 0.25
-IDLE_SHARE = 100  # on a crowded machine a look is slow, so we rest this many times as long
+IDLE_SHARE = 50  # on a crowded machine a look is slow, so we rest this many times as long
 # A Python that has worked this long has been past its sitecustomize for a while.
 STARTING_CPU_SECONDS = 1.0
 _PYTHON = r"(?i)(python|pypy)[\d.]*[a-z]?"
@@ -57,7 +57,9 @@ class Coverage:
                     self._suspects[process] = gap
                     if at_once or earlier.get(process) == gap:
                         self._verdict.gap(*gap, now)
-        self._next_look = now + max(LOOK_SECONDS, IDLE_SHARE * (time.thread_time() - began))
+        has_news = self._suspects.items() - earlier.items()
+        rest = 0 if has_news else IDLE_SHARE * (time.thread_time() - began)
+        self._next_look = now + max(LOOK_SECONDS, rest)
 
     def _gap_in(self, process: "Process") -> tuple[str, str] | None:
         import psutil

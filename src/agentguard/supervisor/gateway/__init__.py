@@ -8,12 +8,15 @@ import socket
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from agentguard.engine.verdict import Verdict
 from agentguard.record import Stop, StopReason
 from agentguard.shim.addresses import GATEWAY, Addresses, parse
 from agentguard.supervisor.gateway.upstreams import starting_environment
 from agentguard.supervisor.loop import Loop
+
+if TYPE_CHECKING:  # the engine loads after the agent has started
+    from agentguard.engine.verdict import Verdict
 
 
 class Gateway:
@@ -31,7 +34,7 @@ class Gateway:
         self.channels = channels
         self.open_requests = 0
 
-    def listen(self, loop: Loop, verdict: Verdict, on_first_use: Callable[[], None]) -> None:
+    def listen(self, loop: Loop, verdict: "Verdict", on_first_use: Callable[[], None]) -> None:
         self._loop = loop
         self._verdict = verdict
 

@@ -1,6 +1,7 @@
 """Takes a request at one of the run's addresses, and relays the upstream's answer."""
 
 import asyncio
+import functools
 import hmac
 import logging
 from collections.abc import Mapping
@@ -149,19 +150,7 @@ class _Relay:
             base = override or await self._look_for(request, provider, route)
             rest = address.partition(f"/{route}")[2]
             url = rebased(rest, PROVIDERS[provider].default, base)
-        origin, rest = split_origin(versioned(url))
-        path, _, query = rest.partition("?")
-        try:
-            parsed = URL(origin.strip())
-        except ValueError:
-            raise aiohttp.InvalidURL(provider) from None
-        return URL.build(
-            scheme=parsed.scheme,
-            authority=parsed.raw_authority,
-            path=path if path.startswith("/") else f"/{path}",
-            query_string=query,
-            encoded=True,
-        )
+        return _as_written(versioned(url))
 
     async def _look_for(self, request: web.BaseRequest, provider: str, route: str) -> str:
         key = _key_of(request)
@@ -177,8 +166,8 @@ class _Relay:
     def _headers(self, reply: Relayed, outgoing: Outgoing, provider: str) -> CIMultiDict[str]:
         """The reply's headers, with those that lead back to the upstream led through us."""
         headers = _end_to_end(reply.headers)
-        for name in ("location", "x-goog-upload-url"):
-            with suppress(KeyError, ValueError):
+        for name in filter(headers.get, ("location", "x-goog-upload-url")):
+            with suppress(ValueError):
                 place = outgoing.url.join(URL(headers[name], encoded=True))
                 headers[name] = str(place)
                 if place.origin() == outgoing.url.origin():
@@ -191,6 +180,14 @@ class _Relay:
     async def _relay(
         self, request: web.BaseRequest, reply: Relayed, headers: CIMultiDict[str]
     ) -> web.StreamResponse:
+        if reply.is_in_memory:  # so it can leave in one packet
+            chunks = []
+            while chunk := await reply.read():
+                chunks.append(chunk)
+            body = b"".join(chunks)
+            return web.Response(
+                status=reply.status, reason=reply.reason, headers=headers, body=body
+            )
         response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
         await response.prepare(request)
         try:
@@ -201,6 +198,25 @@ class _Relay:
             if request.transport:
                 request.transport.close()
         return response
+
+
+@functools.lru_cache(maxsize=64)
+def _as_written(url: str) -> URL:
+    """With the path and query encoded just as the client sent them."""
+    origin, rest = split_origin(url)
+    path, _, query = rest.partition("?")
+    try:
+        host = URL(origin.strip())
+    except ValueError:
+        raise aiohttp.InvalidURL("") from None
+    path = path if path.startswith("/") else f"/{path}"
+    return URL.build(
+        scheme=host.scheme,
+        authority=host.raw_authority,
+        path=path,
+        query_string=query,
+        encoded=True,
+    )
 
 
 def _end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
