@@ -22,6 +22,7 @@ class TestExample:
         assert in_the_result in result.stdout
         assert_report_equals_bill(result, provider)
 
+    @pytest.mark.matrix
     def test_is_stopped_when_it_loops(self, guard, provider, name, tool_call, in_the_result):
         provider.script = lambda call: Answer(tools=[tool_call])
         result = guard.run("--max-cost 1", [sys.executable, ROOT / "examples" / name])

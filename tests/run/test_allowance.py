@@ -5,13 +5,14 @@ import threading
 
 import pytest
 from support import Answer, python, wait_until
+from support.cases import quick_first
 from support.checks import assert_finished, assert_report_equals_bill, assert_stopped
 
-APIS = ["chat", "responses", "messages", "gemini"]
+APIS = ["chat", "messages", "responses", "gemini"]
 SIGNS_OF_AN_END = ['"length"', "[DONE]", "response.incomplete", "message_stop", "MAX_TOKENS"]
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", quick_first(2, APIS))
 def test_a_call_that_fits_is_sent_as_it_is(guard, provider, api):
     source = f"""
         import json, plain
@@ -23,7 +24,7 @@ def test_a_call_that_fits_is_sent_as_it_is(guard, provider, api):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("cap", [50_000, None])
+@pytest.mark.parametrize("cap", quick_first(1, [50_000, None]))
 def test_twenty_calls_that_could_be_dear_but_are_cheap_all_finish(guard, provider, cap, stream):
     provider.script = lambda call: Answer(f"{call.number}", output_tokens=200, delay=0.02)
     source = f"""
@@ -45,7 +46,7 @@ def test_uncapped_calls_still_run_side_by_side(guard, provider):
     assert all(call.output_cap >= 2000 for call in provider.calls)
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", quick_first(2, APIS))
 def test_a_reply_that_hits_our_cap_is_paid_for_and_asked_again(guard, provider, api):
     first_try = threading.Event()
 
@@ -73,7 +74,7 @@ def test_a_reply_that_hits_our_cap_is_paid_for_and_asked_again(guard, provider, 
 
 
 @pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", quick_first(2, APIS))
 def test_a_reply_that_the_budget_cut_never_looks_complete(guard, provider, api, stream):
     provider.script = lambda call: Answer("on and on and on", output_tokens=128_000)
     source = f"""

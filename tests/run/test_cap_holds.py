@@ -2,6 +2,7 @@
 
 import pytest
 from support import Answer, agent, python
+from support.cases import quick_first
 from support.checks import assert_report_equals_bill, assert_stopped
 from support.environments import SDK_ENVIRONMENTS, sdk_python
 
@@ -20,10 +21,18 @@ SCENARIOS = [
     "stubborn",
 ]
 QUICK = {
-    "openai": SCENARIOS,
-    "responses": ["streams"],
-    "anthropic": ["threads", "abandoned_streams"],
-    "gemini": ["tasks", "no_output_cap"],
+    "openai": [
+        "forks",
+        "scrubbed_child",
+        "streams",
+        "abandoned_streams",
+        "uncapped_threads",
+        "growing_history",
+        "stubborn",
+    ],
+    "responses": ["no_output_cap"],
+    "anthropic": ["threads"],
+    "gemini": ["tasks"],
 }
 CASES = [
     pytest.param(
@@ -62,7 +71,7 @@ def test_with_the_official_sdks(guard, provider, environment, sdk, scenario):
         assert_report_equals_bill(result, provider)
 
 
-@pytest.mark.parametrize("gzip", [False, True])
+@pytest.mark.parametrize("gzip", quick_first(1, [True, False]))
 @pytest.mark.parametrize(
     "library", ["requests", "aiohttp", "httpx", "httpx-async", "httpx2", "httpx2-async"]
 )

@@ -6,6 +6,7 @@ import threading
 
 import pytest
 from support import AGENTGUARD, Answer, agent, build_environment, is_alive, python, wait_until
+from support.cases import quick_first
 from support.checks import assert_finished, assert_report_equals_bill, assert_stopped
 from support.environments import sdk_python
 
@@ -105,7 +106,7 @@ CALLS_THE_URL_IT_IS_GIVEN = """
 """
 
 
-@pytest.mark.parametrize("way", CHILD_ENVIRONMENTS)
+@pytest.mark.parametrize("way", quick_first(3, CHILD_ENVIRONMENTS))
 def test_a_child_is_counted_whatever_its_environment(guard, provider, way):
     source = f"""
         import asyncio, os, shlex, subprocess
@@ -141,7 +142,7 @@ def test_an_mcp_server_is_counted_and_killed(guard, provider):
     assert not is_alive(int(result.stdout))
 
 
-@pytest.mark.parametrize("library", ["requests", "httpx2"])
+@pytest.mark.parametrize("library", quick_first(1, ["requests", "httpx2"]))
 def test_gevent_patches_first_and_calls_over_tls(guard, tls_provider, library):
     together = threading.Barrier(20, timeout=60)
     tls_provider.script = lambda call: Answer(f"place {together.wait()}")
@@ -173,7 +174,7 @@ def test_workers_started_during_a_call_share_the_budget(guard, provider, method)
 
 @pytest.mark.parametrize(
     ("gzip", "cap"),
-    [(True, "10"), pytest.param(False, "1", marks=pytest.mark.matrix)],
+    quick_first(1, [(True, "10"), (False, "1")]),
     ids=["gzip", "plain, with edited requests"],
 )
 def test_the_sdks_behave_as_they_do_without_us(guard, provider, gzip, cap):
@@ -191,7 +192,7 @@ def test_the_sdks_behave_as_they_do_without_us(guard, provider, gzip, cap):
     assert_report_equals_bill(result, provider)
 
 
-@pytest.mark.parametrize("gzip", [False, True])
+@pytest.mark.parametrize("gzip", quick_first(1, [False, True]))
 @pytest.mark.parametrize("api", ["chat", "responses", "messages", "gemini"])
 def test_no_chunk_is_held_back(guard, provider, api, gzip):
     """The provider sends each event only when the agent has printed the one before."""
@@ -261,6 +262,7 @@ def test_other_requests_pass_through_uncounted(guard, provider):
     assert result.report["calls"] == result.report["failed_calls"] == []
 
 
+@pytest.mark.matrix
 def test_a_call_through_two_http_libraries_is_counted_once(guard, provider):
     source = """
         import asyncio, openai, sdks

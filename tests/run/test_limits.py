@@ -2,13 +2,14 @@
 
 import pytest
 from support import Answer, agent, python
+from support.cases import quick_first
 from support.checks import assert_finished, assert_report_equals_bill, assert_stopped
 
 ENDLESS = python("import itertools, plain\nfor n in itertools.count(): plain.ask(f'item {n}')")
 HANGS_IN_C = "import ctypes; ctypes.PyDLL(None).sleep(600)"  # PyDLL keeps the interpreter's lock
 
 
-@pytest.mark.parametrize("scenario", ["sequential", "threads"])
+@pytest.mark.parametrize("scenario", quick_first(1, ["threads", "sequential"]))
 def test_the_provider_sees_exactly_max_calls(guard, provider, scenario):
     result = guard.run("--max-calls 20", agent("spender", "openai", scenario))
     assert_stopped(result, "calls", 123)
@@ -21,7 +22,7 @@ def test_an_agent_that_needs_exactly_max_calls_finishes(guard):
     assert_finished(guard.run("--max-calls 20", python(source)))
 
 
-@pytest.mark.parametrize("threads", [1, 16])
+@pytest.mark.parametrize("threads", quick_first(1, [16, 1]))
 def test_tokens(guard, provider, threads):
     provider.script = lambda call: Answer(f"{call.number}", output_tokens=1000, delay=0.005)
     source = f"""
@@ -39,7 +40,7 @@ def test_duration_stops_a_busy_agent(guard, provider):
 
 
 @pytest.mark.parametrize(
-    ("flag", "reason"), [("--max-duration", "duration"), ("--idle-timeout", "idle")]
+    ("flag", "reason"), quick_first(1, [("--idle-timeout", "idle"), ("--max-duration", "duration")])
 )
 class TestClocksNeedNoFurtherCall:
     def test_when_the_agent_hangs_in_c(self, guard, flag, reason):
@@ -53,13 +54,16 @@ class TestClocksNeedNoFurtherCall:
         assert [call["estimated"] for call in result.report["calls"]] == [True]
 
 
+@pytest.mark.matrix
 def test_a_stream_that_keeps_flowing_is_not_idle(guard, provider):
     provider.script = lambda call: Answer("x" * 60, chunks=60, pace=0.1)
     result = guard.run("--idle-timeout 4s", python("import plain; plain.ask(stream=True)"))
     assert_finished(result)
 
 
-@pytest.mark.parametrize("limit", ["--max-cost 0.2", "--max-calls 20", "--max-tokens 20k"])
+@pytest.mark.parametrize(
+    "limit", quick_first(1, ["--max-cost 0.2", "--max-calls 20", "--max-tokens 20k"])
+)
 def test_one_warning_at_eighty_percent(guard, provider, limit):
     provider.script = lambda call: Answer(f"{call.number}", output_tokens=1000)
     result = guard.run(limit, ENDLESS)

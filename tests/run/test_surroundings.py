@@ -6,6 +6,7 @@ import signal
 
 import pytest
 from support import AGENTGUARD, Answer, python
+from support.cases import quick_first
 from support.checks import assert_finished, assert_report_equals_bill
 from support.environments import UV
 
@@ -20,18 +21,21 @@ def from_a_shell(guard, template, command=FIVE_CALLS, options=("--max-calls", "3
 
 @pytest.mark.parametrize(
     "template",
-    [
-        "{} <&- >&- 2>&-",
-        "{} 2> >(true)",
-        "{} 2>/dev/full",
-        "true & sleep 0.2 & exec {}",
-        "TMPDIR=/no/such/folder {}",
-        f"export TMPDIR=$PWD/{'long' * 30}; mkdir $TMPDIR; {{}}",
-        "export TMPDIR=$PWD/'a:b c'; mkdir \"$TMPDIR\"; {}",
-        "unset HOME AGENTGUARD_HOME; XDG_DATA_HOME=$PWD {}",
-        "LANG=C PYTHONUTF8=0 PYTHONCOERCECLOCALE=0 {}",
-        "trap '' CHLD; {}",
-    ],
+    quick_first(
+        3,
+        [
+            "{} <&- >&- 2>&-",
+            "{} 2> >(true)",
+            "{} 2>/dev/full",
+            "true & sleep 0.2 & exec {}",
+            "TMPDIR=/no/such/folder {}",
+            f"export TMPDIR=$PWD/{'long' * 30}; mkdir $TMPDIR; {{}}",
+            "export TMPDIR=$PWD/'a:b c'; mkdir \"$TMPDIR\"; {}",
+            "unset HOME AGENTGUARD_HOME; XDG_DATA_HOME=$PWD {}",
+            "LANG=C PYTHONUTF8=0 PYTHONCOERCECLOCALE=0 {}",
+            "trap '' CHLD; {}",
+        ],
+    ),
 )
 def test_limits_hold_in_an_odd_shell(guard, provider, template):
     if "/dev/full" in template and not os.path.exists("/dev/full"):
@@ -115,6 +119,7 @@ def test_an_agent_that_closes_every_descriptor_is_still_counted(guard, provider)
     assert {path.read_text() for path in guard.cwd.glob("file-*")} == {""}
 
 
+@pytest.mark.matrix
 def test_many_more_tasks_than_descriptors(guard, provider):
     """Unguarded, the client's pool keeps this agent under its limit on open files."""
     source = """
