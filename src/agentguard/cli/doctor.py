@@ -1,20 +1,22 @@
 """`agentguard doctor`."""
 
 import sys
+from typing import Annotated
 
 import typer
 
-from agentguard.cli.run import Command, ConfigPath, GatewaySwitch, Upstreams
 from agentguard.config import load_settings
 from agentguard.errors import AgentGuardError, ConfigError
 from agentguard.record import EXIT_CODES, StopReason
 
 
 def doctor_command(
-    command: Command = None,
-    upstream: Upstreams = None,
-    gateway: GatewaySwitch = None,
-    config: ConfigPath = None,
+    command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND", hidden=True)] = None,
+    upstream: Annotated[
+        list[str] | None, typer.Option(metavar="PROVIDER=URL", help="As for run.")
+    ] = None,
+    gateway: Annotated[bool | None, typer.Option(help="As for run.", show_default=False)] = None,
+    config: Annotated[str | None, typer.Option(metavar="PATH", help="As for run.")] = None,
 ) -> None:
     """Say what a run would see of a command, without running it."""
     if sys.platform == "win32":
