@@ -151,6 +151,19 @@ def test_retries_of_one_request_are_one_billed_call_and_no_finding(guard, provid
     assert (result.exit_code, result.report["findings"], len(provider.charges)) == (0, [], 1)
 
 
+def test_a_burst_of_429s_across_workers_is_waited_out(guard, provider):
+    provider.script = lambda call: Answer("Hi", status=429 if call.number <= 96 else 200, delay=0.2)
+    source = """
+        import concurrent.futures, openai
+        client = openai.OpenAI(max_retries=9)
+        def ask(_):
+            client.responses.create(model="gpt-6.2-sol", input="Hello", max_output_tokens=50)
+        list(concurrent.futures.ThreadPoolExecutor(48).map(ask, range(48)))
+    """
+    result = guard.run("", python(source))
+    assert (result.exit_code, result.report["findings"], len(provider.charges)) == (0, [], 48)
+
+
 @pytest.mark.parametrize("status", [401, 500])
 def test_endless_errors_stop(guard, provider, status):
     provider.script = lambda call: Answer("No.", status=status)

@@ -25,6 +25,7 @@ _PATTERNS = (
     rf"""(?i)((?<![\w-]){_SECRET_FLAG} +(?!-)(?=(\\?["'])?)){_VALUE}""",
     r"((?<![\w-])(?:-u|--user) +[^\s:]{1,200}:)\S+",
     r"(?i)(\bbearer +)[\w.~+/=-]{8,}",
+    r"(/agentguard/)[0-9a-f]{32}/\w+/\w+",  # a gateway address spells out its upstream's
     # Keys that say what they are.
     r"(?<![A-Za-z0-9])(sk-|[sr]k_(?:live|test)_|gsk_|xai-|pplx-|tvly-|hf_|r8_|gh[pousr]_|npm_"
     r"|github_pat_|glpat-|pypi-|xox[a-z]-|AIza|ya29\.|A[KS]IA(?=[A-Z0-9]{16})|eyJ)[\w.-]{12,}",

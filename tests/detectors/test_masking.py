@@ -13,6 +13,7 @@ from agentguard.masking import mask, mask_command
         ("redis://:p@ss@localhost:6379/0", "redis://:***@localhost:6379/0"),
         ("https://example.com/v1?key=abc&alt=sse", "https://example.com/v1?key=***&alt=sse"),
         ('curl -H "Authorization: Basic dXNlcg==" x', 'curl -H "Authorization: ***" x'),
+        (f"/agentguard/{'a1' * 16}/openai/6874/v1", "/agentguard/***/v1"),
         ("curl -u me:secret x", "curl -u me:*** x"),
         ("tool --token abc --verbose", "tool --token *** --verbose"),
         ("use sk-ant-api03-" + "x" * 20, "use sk-***"),

@@ -21,7 +21,7 @@ _TARGET = re.compile(
     r"""(?<=")[^"\s]++(?="[],}])|(?<=[:,[])-?[\d.]++(?=[],}])"""
     r"|(?<![\w-])[\w-]++(?:/[\w/.-]++|\.\w{1,4}\b)"
 )
-_NUMBER = re.compile(r"\d+")
+_LITERAL = re.compile(r"\d++|'[\w-]++'")
 _JSON_KEY = re.compile(r'"\w+"(?=:)')
 
 _Value = TypeVar("_Value")
@@ -49,7 +49,7 @@ class Judged:
 class _Terms(NamedTuple):
     words: frozenset[bytes]
     targets: frozenset[str]
-    numbers: frozenset[str]
+    literals: frozenset[str]
 
 
 class Memory:
@@ -108,7 +108,7 @@ class Memory:
                 return Novelty.NEWS
             if only_acknowledges(result):
                 return Novelty.WORK
-            if self.has_new_target() or self._has_new_number():
+            if self.has_new_target() or self._has_new_literal():
                 return Novelty.CHECK
         elif not is_known and len(result) >= _LONG_FAILURE:
             return Novelty.CHECK
@@ -132,8 +132,8 @@ class Memory:
         *earlier, latest = (_terms(wording).words for wording in self._wordings)
         return any(2 * len(latest & each) >= min(len(latest), len(each)) > 0 for each in earlier)
 
-    def _has_new_number(self) -> bool:
-        *earlier, latest = (_terms(wording).numbers for wording in self._wordings)
+    def _has_new_literal(self) -> bool:
+        *earlier, latest = (_terms(wording).literals for wording in self._wordings)
         return bool(latest.difference(*earlier))
 
     def _has_few_new_words(self) -> bool:
@@ -152,8 +152,8 @@ def _ends(text: str) -> str:
 @lru_cache(maxsize=8 * _COMPARED)
 def _terms(wording: str) -> _Terms:
     values = _JSON_KEY.sub("", wording)
-    targets, numbers = _TARGET.findall(values), _NUMBER.findall(values)
-    return _Terms(frozenset(words(values)), frozenset(targets), frozenset(numbers))
+    targets, literals = _TARGET.findall(values), _LITERAL.findall(values)
+    return _Terms(frozenset(words(values)), frozenset(targets), frozenset(literals))
 
 
 def _remember(memory: dict[int, _Value], key: int, value: _Value) -> None:

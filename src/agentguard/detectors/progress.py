@@ -84,18 +84,19 @@ class NoProgressDetector:
         elif novelty is not Novelty.WORK and len(self._seen_again) < REMEMBERED:
             for action in step.actions:
                 self._seen_again.update((action.call, action.outcome))
-        self._follow_stretch(entry, pace)
         self._recent.append(entry)
+        self._follow_stretch(entry, pace)
         if failing := self._follow_failures(entry, pace):
-            return self._pattern(failing.first, f"{named(tools_of([step]))} failed in the same way")
+            return self._pattern(failing.first, "kept failing in the same way for")
         if (stretch := self._stretch) is None:
             return None
         is_repeat = novelty is Novelty.REPEAT
         if is_repeat and stretch.score >= self.endurance:
-            return self._pattern(min(stretch.first, self._beginning(), key=_number))
+            first = min(stretch.first, self._beginning(), key=lambda each: each.step.number)
+            return self._pattern(first, "brought next to nothing new in")
         needed = self.patience if is_repeat else max(self.patience, _ALL_BUT_SPENT)
         if len(self._recent) >= WINDOW and self._staleness() >= needed:
-            return self._pattern(self._beginning())
+            return self._pattern(self._beginning(), "brought nothing new in")
         return None
 
     def _pace(self, step: Step, judged: Judged) -> float:
@@ -110,19 +111,21 @@ class NoProgressDetector:
     def _follow_stretch(self, entry: _Entry, pace: float) -> None:
         gain = (_STALENESS.get(entry.novelty, 0.0) - _TOLERATED) * pace
         if self._stretch is None and gain > 0:
-            self._stretch = _Tally(self._beginning() if self._recent else entry)
+            self._stretch = _Tally(self._beginning())
         if self._stretch is not None:
             self._stretch.score += gain
             if entry.novelty is Novelty.CHANGE or self._stretch.score <= 0:
                 self._stretch = None
 
     def _follow_failures(self, entry: _Entry, pace: float) -> _Tally | None:
+        """The count of a call that has failed too often in the same way, if there is one."""
         if entry.novelty is Novelty.CHANGE:
             self._failing.clear()
         if entry.novelty not in _STALENESS:
             if self._failing and self._memory.has_new_target():  # a batch moves on; a stall stays
                 for each in self._failing.values():
-                    each.score = max(0.0, each.score - 1)
+                    each.score -= 1
+                self._failing = {call: t for call, t in self._failing.items() if t.score > 0}
             return None
         for action in entry.step.actions:
             tally = self._failing.pop(action.call, None)
@@ -166,25 +169,23 @@ class NoProgressDetector:
                 or entry.step.signature in later
             ):
                 first = entry
-            elif first.step.number - entry.step.number > 1:
+            elif entry.novelty is not Novelty.ALLOWED:
                 break
             later.add(entry.step.signature)
         return first
 
-    def _pattern(self, first: _Entry, what: str = "") -> Pattern:
+    def _pattern(self, first: _Entry, what: str) -> Pattern:
         last = self._recent[-1].step
         length = last.number - first.step.number + 1
         steps = [each.step for each in self._recent if each.step.number >= first.step.number]
         counts = Counter(step.signature for step in steps)
         recurring = [step for step in steps if counts[step.signature] > 1]
-        shown = recurring if 2 * len(recurring) >= len(steps) else steps
+        shown = recurring if 3 * len(recurring) >= len(steps) else steps
         tools = tools_of(shown)
-        if what:
-            message = f"{what} again and again, over {length} steps"
-        elif len(counts) == 1:
+        if len(counts) == 1:
             message = f"{repeated(last)} {length} times"
         else:
-            message = f"{named(tools) or 'its messages'} brought nothing new in {length} steps"
+            message = f"{named(tools) or 'its messages'} {what} {length} steps"
         cost = self._spent - first.spent_before
         return Pattern(self.name, message, frozenset(tools), first.step, last, cost, shown)
 
@@ -204,7 +205,3 @@ def _ends_badly(action: Action) -> bool:
         or tells_of_failure(result[-GLANCE:], action.tool)
         or (len(result) > GLANCE and tells_of_failure(result[:GLANCE], action.tool))
     )
-
-
-def _number(entry: _Entry) -> int:
-    return entry.step.number

@@ -7,7 +7,8 @@ GLANCE = 300  # a result says how its call went at its start
 
 _FAILURE = re.compile(
     r"""(?:error|exception)s?|traceback|fail(?:s|ed|ing|ures?)?|fatal|invalid|incorrect|illegal
-    |denied|rejected|refused|declined|forbidden|prohibited|blocked|disabled|exceeded
+    |denied|rejected|refused|declined|forbidden|prohibited|blocked|disabled|exceeded|expired|disallowed
+    |insufficient|restricted|requires\ approval|too\ many\ requests|no\ permission
     |un(?:authori[sz]ed|able|known|expected|available|supported|recogni[sz]ed|successful)
     |not\ (?:allowed|permitted|authori[sz]ed|approved|available|supported|valid|have\ permission)
     |n't\ have\ permission|cannot|can't|could\ not|couldn't|timed\ out|try\ again|eacces|eperm
@@ -18,7 +19,7 @@ _DENIED_BEFORE = re.compile(r"(?:\b(?:no|0|zero|without)(?: \w+)? |[/_])$")
 _DENIED_AFTER = re.compile(r"""\w|[/.-]\w|["']? ?[:=] ?(?:null|none|false|0\b|\[\]|\{\}|""|'')""")
 _NOT_THERE = re.compile(
     r"n(?:ot found|ot exist|'t exist"
-    r"|(?<!\wn)o(?: such|thing\b| (?:\w+ ){0,3}(?:found|result|match)))"
+    r"|(?<!\wn)o(?: such|thing\b| (?:\w+ ){0,4}(?:found|result|match)))"
 )
 _EMPTY_LIST = re.compile(r'(?:\{"\w+":)?\[\]\}?')
 _SUCCESS = re.compile(
@@ -29,6 +30,7 @@ _SUCCESS = re.compile(
     re.VERBOSE,
 )
 _MARKUP = re.compile(r"""</?\w+>|["']\w+["']:""")
+_ROWS = re.compile(r"\[[(\[{]")  # however few, they are data
 _FEW_WORDS = 6
 
 
@@ -51,8 +53,9 @@ def only_acknowledges(result: str) -> bool:
     """Whether a result that is no setback would be the same for any work, like "ok" or silence."""
     if len(result) > GLANCE:
         return False
-    few_words = len(_MARKUP.sub(" ", result).split(None, _FEW_WORDS)) < _FEW_WORDS
-    return few_words or _reports_success(result)
+    said = _MARKUP.sub(" ", result) if "<" in result or ":" in result else result
+    is_terse = len(said.split(None, _FEW_WORDS)) < _FEW_WORDS and not _ROWS.match(result)
+    return is_terse or _reports_success(result)
 
 
 def tells_of_failure(text: str, tool: str) -> bool:

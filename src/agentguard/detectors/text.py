@@ -25,7 +25,7 @@ _TIMES = re.compile(
       | \d{{7}}[t_-]\d{{6}}                                       # 20270104T131124
       | (?:(?<=at\ \d)|(?<=of\ \d))\d?:\d\d                       # at 13:11
       | (?<=0)x[0-9a-f]{{8,16}}\b                                 # an address in memory
-      | (?<![a-z_]\d)(?<!eta\W\d)(?<!eta\W\W\d)(?:\d*+(?:\.\d++)?\ ?{_UNIT}\ ?)+\b
+      | (?<![a-z_]\d)(?<!eta\W\d)(?<!eta\W\W\d)(?:\d*+(?:\.\d++)?\ ?{_UNIT}\ ?){{1,3}}\b
         (?!\ ?(?:left|remaining))                                 # time taken, not time to go
     )""",
     re.VERBOSE | re.ASCII,

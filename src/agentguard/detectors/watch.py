@@ -136,8 +136,8 @@ def _finding(pattern: Pattern, conversation: Conversation, stops: StopReason | N
     if pattern.cost:
         where += f", {dollars(pattern.cost)}"
     message = f"{pattern.message} ({where})"
-    if tools:
-        flags = " ".join(f"--allow-repeat {shlex.quote(tool)}" for tool in tools[:5])
+    if 0 < len(tools) <= 3:
+        flags = " ".join(f"--allow-repeat {shlex.quote(tool)}" for tool in tools)
         advice = f"If this is polling, add {flags}."
     else:
         advice = "If this is intended, add --on-loop warn."

@@ -81,7 +81,8 @@ def _read(lines: Iterator[Line], name: str) -> Iterator[Transcript | TranscriptE
     except TranscriptError:
         pass
     else:
-        yield from _transcripts(value, first[0], name)
+        where = f"line {first[0]}"
+        yield from _transcripts(value, where, where if isinstance(value, dict) else name)
         yield from _each_line(lines)
         return
     # Either one document over many lines, or JSON Lines whose first is bad.
@@ -98,7 +99,7 @@ def _read(lines: Iterator[Line], name: str) -> Iterator[Transcript | TranscriptE
             if _OPENS_DOCUMENT.match(first[1]):
                 raise
         else:
-            yield from _transcripts(value, first[0], name)
+            yield from _transcripts(value, "the transcript", name)
             return
     yield from _each_line(chain(held, lines))
 
@@ -115,19 +116,19 @@ def _joined(lines: list[Line]) -> bytes:
 def _each_line(lines: Iterator[Line]) -> Iterator[Transcript | TranscriptError]:
     for number, line in lines:
         try:
-            yield from _transcripts(_decode(number, line), number, f"line {number}")
+            yield from _transcripts(_decode(number, line), f"line {number}", f"line {number}")
         except TranscriptError as error:
             yield error
 
 
-def _transcripts(value: object, line: int, name: str) -> Iterator[Transcript | TranscriptError]:
+def _transcripts(value: object, where: str, name: str) -> Iterator[Transcript | TranscriptError]:
     several = isinstance(value, list) and any(
         isinstance(v, dict) and "messages" in v for v in value
     )
     for number, each in enumerate(value if isinstance(value, list) and several else [value], 1):
-        place = f"transcript {number}" if several else f"line {line}"
+        place = f"transcript {number}" if several else where
         try:
-            yield transcript_from(each, place if several or isinstance(each, dict) else name)
+            yield transcript_from(each, place if several else name)
         except TranscriptError as error:
             yield TranscriptError(f"{place}: {error}")
 
