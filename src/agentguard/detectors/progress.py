@@ -99,6 +99,15 @@ class NoProgressDetector:
             return self._pattern(self._beginning(), "brought nothing new in")
         return None
 
+    def could_alert_next(self) -> bool:
+        """False only if no step, however stale, can make it alert."""
+        window = sum(entry.staleness for entry in islice(reversed(self._recent), WINDOW))
+        return (
+            window + 1 >= self.patience
+            or (self._stretch.score if self._stretch else 0) + 1 >= self.endurance
+            or any(2 * tally.score >= _SAME_FAILURES for tally in self._failing.values())
+        )
+
     def _pace(self, step: Step, judged: Judged) -> float:
         """Near 1 for a hurried step, and near 0 after a long pause, in whichever step it fell."""
         pause = step.waited

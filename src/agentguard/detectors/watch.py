@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Hashable, Sequence
+from weakref import WeakSet
 
 from agentguard.detectors import provider_errors
 from agentguard.detectors.conversations import Conversation, Conversations, Turn
@@ -41,6 +42,11 @@ class LoopWatch:
         self._errors = provider_errors.ErrorStreak()
         self._last_minute = LastMinute()
         self._warned: set[Hashable] = set()
+        self._on_the_brink: WeakSet[NoProgressDetector] = WeakSet()
+
+    def next_request_could_stop(self) -> bool:
+        """If not, a call need not wait for `asked`."""
+        return self._settings.on_loop == "strict" or bool(self._on_the_brink)
 
     def asked(self, key: int, history: History, now: float) -> tuple[int | None, list[Finding]]:
         """Before a call is admitted: its conversation's number, and what its results show."""
@@ -112,6 +118,9 @@ class LoopWatch:
         findings: list[Finding] = []
         patterns = [detector.observe(step) for detector in conversation.detectors]
         step.shed()
+        if isinstance(progress := conversation.detectors[0], NoProgressDetector):
+            brink = self._on_the_brink
+            (brink.add if progress.could_alert_next() else brink.discard)(progress)
         for pattern in filter(None, patterns):
             stalled = pattern.detector == NoProgressDetector.name
             if on_loop == "strict" or (on_loop == "stop" and stalled):

@@ -47,15 +47,28 @@ class Admission:
             line.answer({"do": "send", "stream": request.stream, "hold": False})
         else:
             self._calls[line] = call
-            if call.by_server != "soon":
-                call.conversation, findings = self._loops.asked(call.key, request.history, now)
-                self._verdict.found(findings)
-            self._queue.add(call)
-            if call.by_server == "now" and not self._try_to_send(call, now):
-                self._overdraw(call, now)
-            self.admit(now)
-            if call in self._queue.waiting:
-                self.nudge(now)
+            self._enter(call, now)
+
+    def _enter(self, call: Call, now: float) -> None:
+        # Unless they could stop this very call, the detectors work while the provider does.
+        judged_first = self._loops.next_request_could_stop()
+        if judged_first:
+            self._judge_step(call, now)
+        self._queue.add(call)
+        if call.by_server == "now" and not self._try_to_send(call, now):
+            self._overdraw(call, now)
+        self.admit(now)
+        if not judged_first and call.line in self._calls:
+            self._judge_step(call, now)
+        if call in self._queue.waiting:
+            self.nudge(now)
+
+    def _judge_step(self, call: Call, now: float) -> None:
+        if call.by_server != "soon":
+            call.conversation, findings = self._loops.asked(call.key, call.request.history, now)
+            self._verdict.found(findings)
+        if call.attempt:
+            call.attempt.record.conversation = call.conversation
 
     def _judge_unmetered(self, request: Request, now: float) -> None:
         message = stops.unmetered(request)
