@@ -51,6 +51,8 @@ class Responses:
         if request["type"] == "response.steer":
             request = self.last_request | request
         self.last_request = request
+        if request.get("metadata") == {"stray": "error"}:
+            self.connection.send(json.dumps({"type": "error", "error": {"message": "Bad buffer."}}))
         lane = {"stream_id": request["stream_id"]} if "stream_id" in request else {}
         self.unsent.append([event | lane for event in self.answer(request)])
         if len(self.unsent) == 2 or not request.get("stream_id", "").startswith("pair"):

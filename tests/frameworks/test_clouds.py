@@ -11,6 +11,8 @@ from frameworks.checks import assert_metered_and_unchanged, read, reads_three_pa
 from frameworks.cloud_provider import add_cloud_routes
 from frameworks.environments import AGENTS, python_with
 
+pytestmark = pytest.mark.matrix
+
 BEDROCK_KEY = {"AWS_BEARER_TOKEN_BEDROCK": "dummy-key", "AWS_ACCESS_KEY_ID": None}
 
 
@@ -45,7 +47,6 @@ def test_each_route_is_metered_and_unchanged(guard, provider, route):
     assert_metered_and_unchanged(guard, provider, agent(route))
 
 
-@pytest.mark.matrix
 def test_bedrock_through_aiobotocore(guard, provider):
     command = agent("bedrock_async", python_with("other-clients"))
     assert_metered_and_unchanged(guard, provider, command)
@@ -104,7 +105,6 @@ def test_images_are_held_under_the_cap(guard, provider):
     assert Decimal("0.5") < provider.bill <= 1
 
 
-@pytest.mark.matrix
 @pytest.mark.parametrize("how", ["whole", "stream"])
 def test_ollama_is_free_but_checked_for_loops(guard, provider, how):
     command = agent(f"ollama_chat {how}", python_with("other-clients"))

@@ -13,7 +13,10 @@ from frameworks.checks import assert_metered_and_unchanged, read, reads_three_pa
 from frameworks.environments import AGENTS, agent_on
 from frameworks.socket_provider import serving_sockets
 
-TOOL_USERS = ["responses", "responses_async", "realtime"]
+TOOL_USERS = [
+    "responses",
+    *(pytest.param(name, marks=pytest.mark.matrix) for name in ("responses_async", "realtime")),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -149,6 +152,18 @@ def test_an_error_frame_reaches_the_agent_costs_nothing_and_frees_its_budget(gua
                 last_event(connection)
     """
     result = guard.run("--max-cost 1", python(source))
+    assert result.stdout.split() == ["error", "response.completed", "completed"]
+    assert_report_equals_bill(result, provider)
+
+
+def test_an_error_about_another_frame_hides_no_spend(guard, provider):
+    source = """
+        from sockets import *
+        with openai.OpenAI().responses.connect() as connection:
+            connection.response.create(model=MODEL, input=TASK, metadata={"stray": "error"})
+            last_event(connection), last_event(connection)
+    """
+    result = guard.run("--max-cost 2", python(source))
     assert result.stdout.split() == ["error", "response.completed", "completed"]
     assert_report_equals_bill(result, provider)
 

@@ -114,7 +114,8 @@ class Socket:
         if self._conversation:
             frame["response"] = settings
         else:
-            frame.update(settings, previous_response_id=stated.get("previous_response_id"))
+            after = stated.get("previous_response_id")
+            frame.update(settings, input=[], previous_response_id=after)
         response = await self._begin(frame, by_server="now")
         if response:
             response.id = stated.get("id")
