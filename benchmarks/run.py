@@ -8,6 +8,7 @@ import argparse
 import importlib
 import os
 import platform
+import signal
 import sys
 import time
 from pathlib import Path
@@ -52,6 +53,7 @@ def main() -> int:
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no section {', '.join(unknown)}; choose from {', '.join(SECTIONS)}")
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that contenders are ended too
     page = Page(options.scale, left_out=set(PEERS) - set(options.peers))
     page.say(describe_machine())
     page.say(

@@ -1,32 +1,32 @@
 """Agents that would spend 200 calls' worth if nothing stopped them."""
 
+import math
 import multiprocessing
 import random
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+import openai
 import sdk
 from work import prose
 
-CALLS = 200
+PERSISTENCE = 6  # seconds, which outlasts each guard's grace period
+_numbers = iter(range(200))  # shared by threads
 
 
-def _until_refused(call: Callable[[str], object], threads: int = 1) -> None:
-    def attempt(number: int) -> None:
-        if not refusals:
-            try:
-                call(str(number))
-            except Exception as error:
-                refusals.append(error)
-
-    refusals: list[Exception] = []
-    if threads == 1:  # some guards see only the main thread
-        for number in range(CALLS):
-            attempt(number)
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(attempt, range(CALLS)))
+def _until_refused(call: Callable[[str], object]) -> None:
+    """A proxy may refuse only until its other calls have settled, so it is asked three times."""
+    refusals = 0
+    for number in _numbers:
+        try:
+            call(str(number))
+            refusals = 0
+        except Exception as error:
+            refusals += 1
+            if refusals == 3 or not isinstance(error, openai.APIStatusError):
+                return
+            time.sleep(0.5)
 
 
 def one_by_one(model: str) -> None:
@@ -34,7 +34,8 @@ def one_by_one(model: str) -> None:
 
 
 def in_threads(model: str) -> None:
-    _until_refused(lambda seed: sdk.chat(model, seed), threads=32)
+    with ThreadPoolExecutor(32) as pool:
+        list(pool.map(one_by_one, [model] * 32))
 
 
 def streaming(model: str) -> None:
@@ -53,8 +54,13 @@ def in_a_child(model: str) -> None:
 
 
 def swallowing_errors(model: str) -> None:
-    for number in range(CALLS):
+    gives_up = math.inf
+    for number in _numbers:
         try:
             sdk.chat(model, str(number))
         except BaseException:
-            time.sleep(0.02)
+            gives_up = min(gives_up, time.monotonic() + PERSISTENCE)
+            if time.monotonic() > gives_up:
+                return
+    if gives_up < math.inf:
+        time.sleep(max(0, gives_up - time.monotonic()))

@@ -102,7 +102,7 @@ class OurGateway(Ours):
 
 
 class LiteLLMProxy(Unguarded):
-    """With a provider budget, the one kind that it enforces without a database."""
+    """With a provider budget, which needs no database and does the least work for a call."""
 
     name = f"LiteLLM proxy {LITELLM}"
     peer = "litellm"
@@ -112,13 +112,7 @@ class LiteLLMProxy(Unguarded):
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         self.url = f"http://127.0.0.1:{port}"
-        route = {"model": f"openai/{MODEL}", "api_base": f"{self.provider.url}/v1"}
-        budget = {"openai": {"budget_limit": self.cap, "time_period": "1d"}}
-        config = {
-            "model_list": [{"model_name": MODEL, "litellm_params": route}],
-            "router_settings": {"provider_budget_config": budget},
-            "general_settings": {"master_key": "sk-dummy-key-for-the-benchmark"},
-        }
+        config = self.configure()
         (self.box.cwd / "config.yaml").write_text(json.dumps(config))
         options = ["--config", "config.yaml", "--host", "127.0.0.1", "--port", port]
         proxy = self.box.spawn([python.with_name("litellm"), *options])
@@ -126,6 +120,15 @@ class LiteLLMProxy(Unguarded):
         self.box.env["OPENAI_API_KEY"] = config["general_settings"]["master_key"]
         wait_until(lambda: self._is_up(proxy), "the proxy", timeout=180)
         return super().command(arguments)
+
+    def configure(self) -> dict[str, Any]:
+        route = {"model": f"openai/{MODEL}", "api_base": f"{self.provider.url}/v1"}
+        budget = {"openai": {"budget_limit": self.cap, "time_period": "1d"}}
+        return {
+            "model_list": [{"model_name": MODEL, "litellm_params": route}],
+            "router_settings": {"provider_budget_config": budget},
+            "general_settings": {"master_key": "sk-dummy-key-for-the-benchmark"},
+        }
 
     def check_running(self, ask: Callable[..., Any], charges: Sequence[Charge]) -> None:
         def spent() -> float:
@@ -147,6 +150,29 @@ class LiteLLMProxy(Unguarded):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with direct.open(urllib.request.Request(self.url + path, headers=headers)) as reply:
             return json.load(reply)
+
+
+class LiteLLMKeyBudget(LiteLLMProxy):
+    """A key's budget reserves before each call. A function stands in for the key database."""
+
+    name = f"{LiteLLMProxy.name}, with a key budget"
+
+    def configure(self) -> dict[str, Any]:
+        (self.box.cwd / "keys.py").write_text(
+            "from litellm.proxy._types import UserAPIKeyAuth\n"
+            "from litellm.proxy.proxy_server import ProxyDBLogger\n"
+            "settler = ProxyDBLogger()\n"
+            "async def find(request, api_key):\n"
+            f"    return UserAPIKeyAuth(api_key=api_key, max_budget={self.cap})\n"
+        )
+        config = super().configure()
+        del config["router_settings"]
+        config["litellm_settings"] = {"callbacks": ["keys.settler"]}  # which a database turns on
+        config["general_settings"] |= {
+            "custom_auth": "keys.find",
+            "custom_auth_run_common_checks": True,
+        }
+        return config
 
 
 class Docket(Unguarded):

@@ -53,7 +53,7 @@ def time_commands(page: Page) -> None:
         for transcripts, steps in REPLAYS:
             write_transcripts(box.cwd / "runs.jsonl", transcripts, steps)
             size = (box.cwd / "runs.jsonl").stat().st_size / 1e6
-            name = f"`replay --json`, {transcripts} of {steps:,} steps, {size:.1f} MB"
+            name = f"`replay --json`, {transcripts} x {steps:,} steps, {size:.1f} MB"
             rows.append([name, time_command("replay", "--json", "runs.jsonl", lines=transcripts)])
     page.table(["", "Takes"], rows)
 

@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections.abc import Callable
 from statistics import median
 
 from agent.work import prose
@@ -16,14 +17,8 @@ WITH_USAGE = {"stream_options": {"include_usage": True}}  # without which a peer
 
 
 def measure(page: Page) -> None:
-    sent: list[float] = []
-
-    def pause_before_the_next(_: int) -> None:
-        time.sleep(PACE)
-        sent.append(time.monotonic())
-
     def stream(
-        kind: Kind, number: int, chunks: int, pause: object = None
+        kind: Kind, number: int, chunks: int, pause: Callable[[int], None] | None = None
     ) -> tuple[float, list[float]]:
         def script(call: Call) -> Answer:
             text = prose(random.Random(call.number), 4 * chunks)
@@ -37,13 +32,17 @@ def measure(page: Page) -> None:
         return seconds, arrivals
 
     def delays(kind: Kind, number: int) -> list[float]:
-        sent.clear()
+        def pause_before_the_next(_: int) -> None:
+            time.sleep(PACE)
+            sent.append(time.monotonic())
+
+        sent: list[float] = []
         _, arrivals = stream(kind, number, PACED, pause_before_the_next)
-        time.sleep(PACE)  # the provider is still in its last pause
+        time.sleep(2 * PACE)  # the provider is still in its last pause
         return added(arrivals, sent[:PACED])
 
     with Contest(page, [Unguarded, Control, *RUNNERS]) as contest, contest.agents() as agents:
-        long = contest.rounds(20, lambda kind, number: stream(kind, number, LONG)[0])
+        long = contest.rounds(14, lambda kind, number: stream(kind, number, LONG)[0])
         paced = contest.rounds(7, delays, warm_up=0)
 
     def slowdown(kind: Kind) -> list[float]:
