@@ -213,6 +213,9 @@ def test_a_hint_that_cannot_be_resolved_is_not_skipped():
         ("\n<!DOCTYPE html><title>example.com | 502: Bad gateway</title>", str),
         ("<html><body><h1>503 Service Unavailable</h1>No server is available.", str),
         ("<!DOCTYPE html><title>Error 404 (Not Found)!!1</title>", str),
+        ("<html><body>502 Bad Gateway</body></html>", str),
+        ("<html><body>\n<h2>503 Service Unavailable</h2></body></html>", str),
+        ({"success": False, "message": "bad key"}, dict),
         ({"error": "rate limited"}, dict),
         ({"error": {"code": 429}, "request_id": "r1"}, dict),
         ({"errors": [{"message": "denied"}], "data": None}, dict),
@@ -247,6 +250,8 @@ def test_verify_response_rejects_what_cannot_be_an_answer(result, hint):
         ({"errors": [], "ok": True}, dict),
         ({"status": 503}, dict),
         ({"error": "declared"}, Attempt),
+        ({"city": "Oslo"}, Place),
+        ((1, 2), list),
     ],
 )
 def test_verify_response_lets_real_answers_through_however_fast(result, hint):
@@ -401,3 +406,9 @@ def test_errors_survive_pickling():
     error = pickle.loads(pickle.dumps(BudgetExceededError("spent", "tokens", 5, 6)))
     assert isinstance(error, AgentGuardError)
     assert (str(error), error.budget_type, error.limit, error.actual) == ("spent", "tokens", 5, 6)
+
+
+@pytest.mark.parametrize("option", ["validate_output", "verify_response"])
+def test_checking_a_result_loses_no_keys(option):
+    result = {"city": "Oslo", "degrees": 3.0, "nearby": [], "wind": 7}
+    assert returning(result, Weather, **{option: True})() == result

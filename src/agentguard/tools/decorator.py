@@ -1,7 +1,7 @@
 """`guard`: each option that is on adds one layer around the tool."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast, overload
 
@@ -127,11 +127,13 @@ def _result_check(hints: "Hints", config: GuardConfig) -> Callable[[Any], Any]:
             raise rejected(result, reason)
         if config.validate_output or config.verify_response:
             try:
-                result = hints.result(result)
+                converted = hints.result(result)
             except ValidationError as error:
                 if config.validate_output:
                     raise
                 raise AnomalousResponseError(str(error), hints.name, result) from None
+            if config.validate_output or isinstance(result, Iterator):  # checking used it up
+                result = converted
         for validator in config.custom_validators:
             try:
                 verdict = validator(result)

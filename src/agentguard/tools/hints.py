@@ -91,7 +91,8 @@ class Hints:
     def _result(self) -> Any:
         # Wrapped, because pydantic refuses a config for a bare model.
         hint = typing.cast(Any, typing_extensions.TypeAliasType("Result", self.returns))
-        return pydantic.TypeAdapter(hint, config=_CONFIG).validator
+        # By default pydantic drops the keys that a TypedDict does not name.
+        return pydantic.TypeAdapter(hint, config=_CONFIG | {"extra": "allow"}).validator
 
     @property
     def _positions(self) -> dict[object, str]:

@@ -11,6 +11,7 @@ LONGEST_ERROR = 32_000
 
 _HTML = re.compile(r"\W*(?:!doctype html|html|head|body|title|h1)\b", re.IGNORECASE)
 _TITLE = re.compile(r"<(?:title|h1)\b[^<>]*>([^<]{1,200})", re.IGNORECASE)
+_FIRST_TEXT = re.compile(r">\s*([^<\s][^<]{0,199})")
 _SEPARATOR = re.compile(r"[|·]| [-\u2013\u2014] ")
 _PHRASES = "|".join(status.phrase.lower() for status in HTTPStatus if status >= 400)
 _TROUBLE = (
@@ -46,9 +47,10 @@ def why_not_real(result: object, returns: Any) -> str | None:
 def _is_error_page(text: str) -> bool:
     if not _HTML.match(text):
         return False
+    titles = _TITLE.findall(text)[:2] or _FIRST_TEXT.findall(text)[:1]
     return any(
         _ERROR_TITLE.fullmatch(" ".join(re.findall(r"[^\W_]+", part.lower())))
-        for title in _TITLE.findall(text)[:2]
+        for title in titles
         for part in _SEPARATOR.split(title)
     )
 
@@ -67,8 +69,9 @@ def _is_error_payload(payload: Mapping[Any, Any]) -> bool:
         return True
     # A status alone may be the very thing that was asked for, as with a health check.
     explained = any(key in payload for key in ("message", "detail", "title"))
-    return explained and any(
-        re.fullmatch(r"error|[45]\d\d", str(payload.get(key)).lower()) for key in _STATUS_KEYS
+    return explained and (
+        payload.get("success") is False
+        or any(re.fullmatch(r"error|[45]\d\d", str(payload.get(it)).lower()) for it in _STATUS_KEYS)
     )
 
 
@@ -83,6 +86,6 @@ def _is_empty(value: object) -> bool:
 
 def _expects_errors(returns: Any) -> bool:
     declared = getattr(returns, "__annotations__", {})
-    return any(key in declared for key in _ERROR_KEYS) or any(
+    return any(key in declared for key in (*_ERROR_KEYS, "success")) or any(
         map(_expects_errors, get_args(returns))
     )
