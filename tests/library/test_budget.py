@@ -421,3 +421,12 @@ def test_mistakes_in_setting_up_are_not_silent():
         TokenBudget().config.cost_legder = InMemoryCostLedger()
     with pytest.raises(TypeError, match="client"):
         guard_openai_client(openai.OpenAI, budget=TokenBudget())
+
+
+@pytest.mark.parametrize("limit", [{"max_calls_per_session": 2}, {"max_cost_per_session": 0.05}])
+def test_an_error_speaks_of_the_librarys_own_settings(provider, limit):
+    provider.script = lambda call: THREE_CENTS
+    create = chat_with(TokenBudget(**limit))
+    message = str(until_refused(lambda: create(**CHAT)))
+    assert message.endswith(f"raise {next(iter(limit))}.")
+    assert "run" not in message and "--" not in message

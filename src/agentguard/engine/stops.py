@@ -35,7 +35,7 @@ def reached(reason: StopReason, limit: float) -> Stop:
     if reason is StopReason.IDLE:
         message = f"nothing was heard from a model call for {amount(reason, limit)}."
     else:
-        message = f"the run reached its limit of {amount(reason, limit)}."
+        message = f"the limit of {amount(reason, limit)} was reached."
     return Stop(reason, message, f"To allow more, raise {FLAGS[reason]}.")
 
 
