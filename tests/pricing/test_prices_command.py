@@ -1,4 +1,7 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -75,3 +78,16 @@ def test_edits_at_once_through_a_link_all_arrive(tmp_path):
         list(threads.map(lambda n: store_price(link, f'a/"m.{n}', RATES), range(16)))
     assert link.is_symlink()
     assert len(read_prices(link)) == 16
+
+
+def test_the_table_is_compiled_once_where_python_saves_no_bytecode(guard, tmp_path):
+    installed = Path(find_spec("genai_prices").origin).parent
+    copy = tmp_path / "site" / "genai_prices"
+    shutil.copytree(installed, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    env = {"PYTHONPATH": copy.parent, "PYTHONDONTWRITEBYTECODE": 1}
+    saved = []
+    for _ in range(2):
+        assert guard.cli("prices", "gpt-4o", env=env).exit_code == 0
+        (table,) = tmp_path.rglob("data.*.pyc")
+        saved.append(table.stat().st_mtime_ns)
+    assert saved[0] == saved[1] and table.is_relative_to(guard.env["HOME"])

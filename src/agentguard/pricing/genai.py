@@ -4,15 +4,18 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import genai_prices
 from genai_prices import types
 from genai_prices.data_snapshot import get_snapshot
 
 from agentguard.pricing import names
+from agentguard.pricing.bytecode import bytecode_kept
 from agentguard.pricing.price import Bands, Price
 
-_PROVIDERS = {provider.id: provider for provider in get_snapshot().providers}
+with bytecode_kept(Path(genai_prices.__file__).with_name("data.py")):
+    _PROVIDERS = {provider.id: provider for provider in get_snapshot().providers}
 
 # Our key: their keys in order of preference, and how many of our pieces they price at once.
 _RATES = {
