@@ -68,6 +68,7 @@ def test_a_run_inside_another_draws_on_their_pool_once(guard, provider):
     assert (result.exit_code, "another cap" in result.stderr) == (125, True)
 
 
+@pytest.mark.matrix  # waits until the dead runs count as silent
 def test_the_cap_holds_when_supervisors_are_killed_mid_call(guard, provider, url):
     provider.script = lambda call: Answer("Never sent", output_tokens=1900, stall_after=0)
     doomed = [start(guard, url, "0.3") for _ in range(3)]
@@ -102,6 +103,7 @@ def test_the_cap_holds_across_a_restart_of_redis(guard, provider, server):
     assert Decimal("0.85") <= provider.bill <= 1
 
 
+@pytest.mark.matrix  # waits until the run gives up
 @pytest.mark.parametrize("fault", ["kill", "freeze"])
 def test_no_call_goes_out_while_the_server_is_out_of_reach(guard, provider, server, fault):
     getattr(server, fault)()
