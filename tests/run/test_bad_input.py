@@ -28,6 +28,7 @@ def assert_refused(guard, result, *named):
         ("max-duration", "soon"),
         ("on-loop", "maybe"),
         ("price", "gpt=2/lots"),
+        ("price", "gpt=cheap"),
         ("max-cots", "5"),
     ],
 )

@@ -54,4 +54,4 @@ class CostVelocityDetector:
 
 
 def too_fast(spent: Nanos, limit: Nanos) -> str:
-    return f"{dollars(spent)} was spent within one minute, which is more than {dollars(limit)}"
+    return f"spend passed {dollars(limit)} a minute, with {dollars(spent)} in the last 60 seconds"

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
 from agentguard import paths
-from agentguard.errors import CommandError
+from agentguard.errors import CommandError, ConfigError
 from agentguard.masking import mask, mask_command
 from agentguard.money import dollars
 from agentguard.record import RunRecord, StopReason
@@ -25,6 +25,7 @@ from agentguard.units import format_duration
 
 def supervise(command: Sequence[str], settings: Settings) -> RunRecord:
     """Run the command under guard, to its end, and publish the report."""
+    _check_aliases(settings)
     signals = Signals()
     run = RunRecord(
         id=os.urandom(6).hex(),
@@ -73,6 +74,19 @@ def supervise(command: Sequence[str], settings: Settings) -> RunRecord:
 def was_interrupted_by(run: RunRecord, number: int) -> bool:
     interrupted = run.stop is not None and run.stop.reason is StopReason.INTERRUPTED
     return interrupted and run.exit_code == 128 + number
+
+
+def _check_aliases(settings: Settings) -> None:
+    """Any word passes for a model's name, so only the price tables can show a typo."""
+    for model, entry in settings.prices.items():
+        if "like" in entry:
+            from agentguard.pricing import PriceBook
+
+            if PriceBook(settings.prices).find(model, "", time.time()) is None:
+                raise ConfigError(
+                    f"price of {model}: {entry['like']} is neither IN/OUT in USD per million "
+                    "tokens nor a model that has a price"
+                )
 
 
 def _record_failed_start(run: RunRecord, settings: Settings, error: CommandError) -> None:
