@@ -11,6 +11,7 @@ from operator import ne
 
 from agentguard.wire.attachments import IMAGE_TOKENS
 from agentguard.wire.model import Prompt, Reply, Request
+from agentguard.wire.prompts import TEMPLATE_TOKENS
 
 UNKNOWN_STATE_TOKENS = 100_000  # a conversation that the provider holds, begun before this run
 
@@ -49,8 +50,10 @@ class InputMemory:
         self._hidden: dict[tuple[_Model, bool], int] = {}
         self._drift: dict[tuple[_Model, bool], int] = {}
 
-    def bound(self, request: Request) -> int:
-        tokens, _ = self._without_tools(request)
+    def bound(self, request: Request, template: int = TEMPLATE_TOKENS) -> int:
+        """`template` is the most to allow for a chat template and a host's own prompt."""
+        spared = max(0, TEMPLATE_TOKENS - template) if request.history.messages else 0
+        tokens, _ = self._without_tools(request, spared)
         allowance = request.prompt.tool_tokens
         return tokens * _TOOL_PASSES + allowance if allowance else tokens
 
@@ -82,10 +85,10 @@ class InputMemory:
                 newer.by_state[name] = state
         newer.words += 64 + len(state.digests)
 
-    def _without_tools(self, request: Request) -> tuple[int, bool]:
+    def _without_tools(self, request: Request, spared: int = 0) -> tuple[int, bool]:
         """The bound, and whether it rests on an earlier report."""
         prompt, scope = request.prompt, _scope(request)
-        by_bytes = _by_bytes(prompt) + self._hidden.get(scope, 0)
+        by_bytes = _by_bytes(prompt) - spared + self._hidden.get(scope, 0)
         drift = self._drift.get(scope, 0)
         if continues := request.history.continues:
             state = self._state(continues)

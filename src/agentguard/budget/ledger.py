@@ -12,6 +12,9 @@ SHARE_ALONE = 3
 SHARE_AMONG_OTHERS = 8
 # A worst case under this part of what is free is not worth an edit.
 NEGLIGIBLE = 32
+# Among others, nor is a cap that would shrink less than this many times. Its agent may well use
+# all of it, and a reply that hits ours is paid for twice.
+LEAST_SHRINK = 3
 # This part of the remaining budget is kept for a call that cannot wait for the others to end:
 # one that is made while its agent holds an unread stream, or blocks an event loop.
 HEADROOM = 10
@@ -95,7 +98,9 @@ class Ledger:
         if quote.modest < cap:
             parts = SHARE_AMONG_OTHERS + 2 * holds if holds else SHARE_ALONE
             if any(purse.buys(purse.free // min(parts, NEGLIGIBLE)) < cap for purse in purses):
-                cap = max(quote.modest, min(purse.buys(purse.free // parts) for purse in purses))
+                share = max(quote.modest, min(purse.buys(purse.free // parts) for purse in purses))
+                if share * LEAST_SHRINK <= cap or not holds:
+                    cap = share
 
         others = company or (pool is not None and pool.holds > self.holds)
         limited_by = StopReason.COST

@@ -49,7 +49,8 @@ class Call:
     cut_at: int = 0  # the cap that an earlier attempt hit
     attempt: Attempt | None = None
     reader: ReplyReader | None = None
-    paused: bool = False  # its agent is not reading the reply
+    # Whether the agent is at its reply, has put it aside, or may have done so without a word.
+    state: Literal["read", "paused", "unknown"] = "read"
 
 
 def request_in(ask: Message, body: bytes) -> Request | None:

@@ -40,13 +40,16 @@ class Engine(State):
                 self._settlement.stream(call, event, body, now)
         self._admission.admit(now)
 
-    def closed(self, line: Line, now: float) -> None:
-        """The line is gone: its process died, or its call was cancelled or dropped."""
+    def closed(self, line: Line, now: float, heard: bool = True) -> None:
+        """The line is gone: its process died, or its call was cancelled or dropped.
+
+        Unless it `heard` our last verdict, it cannot have sent what that allowed.
+        """
         if call := self.calls.get(line):
             if call in self.queue.waiting:
                 self._admission.withdraw(call)
             else:
-                self._settlement.finish(call, now)
+                self._settlement.closed(call, heard, now)
             self._admission.admit(now)
 
     def call_on(self, line: Line) -> Call | None:

@@ -9,11 +9,12 @@ from agentguard.engine.call import Attempt, Call
 from agentguard.money import to_nanos
 from agentguard.pricing import Price, PriceBook
 from agentguard.record import CallRecord
-from agentguard.wire.model import Reply, Request, Usage
+from agentguard.wire.model import Message, Reply, Request, Usage
 
 ASSUMED_MAX_OUTPUT = 128_000  # where neither the request nor the price tables give one
 MODEST_OUTPUT = 4096
 SHORT_REPLY = 256
+BARE_TEMPLATE = 32
 FAST_TOKENS_PER_SECOND = 400
 # Nanos a token, to size the one call of a model with no price. Dearer than current flagships.
 GUESSED_INPUT, GUESSED_OUTPUT = 10_000, 50_000
@@ -130,19 +131,27 @@ class Meter:
         output = attempt.grant.output_cap
         if not reply.pending:  # a background call writes on after we have gone
             seconds = max(0.0, now - attempt.record.started)
-            output = min(output, MODEST_OUTPUT + int(seconds * FAST_TOKENS_PER_SECOND))
+            written = max(int(seconds * FAST_TOKENS_PER_SECOND), _bytes_in(reply.message))
+            output = min(output, max(MODEST_OUTPUT + written, self.habits(request).longest_reply))
         so_far = reply.usage or Usage()
         output = max(output * request.choices, so_far.output_tokens)
         # Messages states its input before the first token, and only provider-side tools add to it.
         if so_far.input_tokens and request.api == "messages" and not request.unbounded:
             return replace(so_far, output_tokens=output)
+        # Few hosts add a prompt of their own, so the room for one must not outweigh a short call.
+        bound = min(call.input_bound, self._inputs.bound(request, max(BARE_TEMPLATE, output // 4)))
         return Usage(
-            input_tokens=max(call.input_bound, so_far.input_tokens),
+            input_tokens=max(bound, so_far.input_tokens),
             output_tokens=output,
             units=request.units,
             tier=request.tier or self.habits(request).tier,
             region=request.region,
         )
+
+
+def _bytes_in(message: Message | None) -> int:
+    texts = [message.text, *(tool.arguments for tool in message.tool_calls)] if message else []
+    return sum(len(text.encode(errors="replace")) for text in texts)
 
 
 def _count_tokens(record: CallRecord, usage: Usage) -> None:

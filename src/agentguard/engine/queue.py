@@ -5,12 +5,10 @@ from collections.abc import Iterator
 
 from agentguard.engine.call import Call
 
-# A call is stalled when its agent has left the reply unread for this long...
-PAUSED_SECONDS = 1.0
-# ...or nothing has been heard for longer than SDKs wait.
-SILENT_SECONDS = 660.0
+# A call is stalled when nothing has been heard of it for this long. No SDK waits 660 seconds.
+STALLED_SECONDS = {"paused": 1.0, "unknown": 10.0, "read": 660.0}
 # A call that cannot be paid for waits this long for stalled calls, before it stops the run.
-LAST_CHANCE_SECONDS = 20.0
+LAST_CHANCE_SECONDS = {"paused": 20.0, "unknown": 300.0, "read": 20.0}
 NUDGE_SECONDS = 0.2
 
 
@@ -42,32 +40,32 @@ class Queue:
     def has_company(self, now: float) -> bool:
         """Whether a call in flight can be expected to end by itself."""
         return any(
-            not self._is_blocked(call)
-            and now - call.heard_at < (PAUSED_SECONDS if call.paused else SILENT_SECONDS)
+            not self._is_blocked(call) and now - call.heard_at < STALLED_SECONDS[call.state]
             for call in self.flying
         )
 
     def may_yet_free_budget(self, now: float) -> bool:
-        return any(now - call.heard_at < LAST_CHANCE_SECONDS for call in self.flying)
+        return any(
+            now - call.heard_at
+            < LAST_CHANCE_SECONDS["paused" if self._is_blocked(call) else call.state]
+            for call in self.flying
+        )
 
     def to_nudge(self, now: float) -> Iterator[Call]:
-        """A waiter for each process or loop that may have put a stream aside, to read it on."""
+        """A waiter for each process that may have put a stream aside, to read it on."""
         holders = {
-            _reader(call)
+            call.pid
             for call in self.flying
-            if call.reader is not None and (call.paused or now - call.heard_at >= NUDGE_SECONDS)
+            if call.reader is not None
+            and (call.state == "paused" or now - call.heard_at >= NUDGE_SECONDS)
         }
         for call in self.waiting:
             if not holders:
                 return
-            if _reader(call) in holders:
-                holders.remove(_reader(call))
+            if call.pid in holders and not self._is_blocked(call):
+                holders.remove(call.pid)
                 yield call
 
     def _is_blocked(self, call: Call) -> bool:
         """An async call cannot move while a blocking call waits on its loop's thread."""
         return not call.blocking and (call.pid, call.thread) in self._blocked_threads
-
-
-def _reader(call: Call) -> tuple[int, int | None]:
-    return call.pid, None if call.blocking else call.thread

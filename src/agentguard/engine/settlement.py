@@ -51,7 +51,7 @@ class Settlement:
         kind, attempt = event["event"], call.attempt
         reader = call.reader or self._open(call, event)
         reader.feed(body)
-        call.paused = kind == "head" or event.get("paused", False)
+        call.state = "paused" if kind == "head" else event.get("state", "read")
         if kind == "check" and attempt:
             if attempt.capped and reader.reply().hit_cap:
                 attempt.withheld = True
@@ -99,6 +99,16 @@ class Settlement:
             else:
                 self._verdict.found(self._loops.failed(call.key, status, now))
 
+    def closed(self, call: Call, heard: bool, now: float) -> None:
+        attempt = call.attempt
+        if heard or attempt is None or call.reader or call.by_server:
+            self.finish(call, now)
+            return
+        del self._calls[call.line]
+        self._state.calls_sent -= 1
+        self._release(call, attempt, None, now)
+        self._loops.dropped(call.key)
+
     def finish(self, call: Call, now: float, reply: Reply | None = None) -> None:
         reply = reply or (call.reader.reply() if call.reader else Reply())
         attempt = call.attempt
@@ -109,7 +119,7 @@ class Settlement:
         if attempt is None:
             self._polled(reply, now)
         elif reply.pending and reply.id:
-            call.paused = True
+            call.state = "paused"
             self._background[reply.id] = call
         else:
             self._conclude(call, attempt, reply, now)
@@ -155,7 +165,7 @@ class Settlement:
         record = attempt.record
         record.ended = now
         call.attempt = call.reader = None
-        call.paused = False
+        call.state = "read"
         self._queue.flying.remove(call)
         self._recorder.call_ended(record)
         tokens = record.input_tokens + record.output_tokens

@@ -50,9 +50,12 @@ def cannot_pay(short: Shortfall, request: Request, ledger: Ledger, pool: str, cu
     advice = f"To allow more, raise {FLAGS[reason]}."
     if cut:
         return Stop(reason, f"{limit} cannot pay for the whole of the last reply.", advice)
+    needed, left = amount(reason, short.needed), amount(reason, short.left)
+    if needed == left:  # once rounded
+        needed = f"over {needed}"
     message = (
-        f"{limit} cannot cover the next call. It may take {amount(reason, short.needed)} "
-        f"on {request.model}, with {amount(reason, short.left)} left."
+        f"{limit} cannot cover the next call. It may take {needed} on {request.model}, "
+        f"with {left} left."
     )
     if request.unreadable:
         advice = (

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import gc
+import os
 import re
 import sys
 import threading
@@ -19,6 +21,7 @@ from .waiting import finish, running_loop
 FIRST_CHUNKS = 8
 BATCH_SECONDS = 0.02
 BATCH_BYTES = 64 * 1024
+SILENT_SECONDS = 1.0
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _LINE_END = re.compile(rb"\n")
@@ -60,10 +63,15 @@ async def ask(link: Link, line: Line, event: Message, body: bytes) -> tuple[Mess
             _flush_output()
         else:
             # The budget that we wait for may be held by a stream that the agent has put aside.
-            for reference in _open_streams.valuerefs():
-                stream = reference()
-                if stream is not None:
-                    stream.catch_up(line)
+            _read_on_open_streams()
+
+
+def _read_on_open_streams() -> None:
+    streams = [stream for reference in _open_streams.valuerefs() if (stream := reference())]
+    if sum(stream.has_fallen_silent() for stream in streams):
+        gc.collect()  # one that was left by `break` is closed only when it is collected
+    for stream in streams:
+        stream.catch_up()
 
 
 def _flush_output() -> None:
@@ -105,11 +113,14 @@ class Body:
         self._pattern = re.compile((self._marks or "").encode())
         self._event_end = _LINE_END if "ndjson" in self._reply.content_type else _EVENT_END
         self._partial_event = bytearray()
+        self._pid = os.getpid()
         self._reads = 0
         self._put_aside = True
         self._copied_at = 0.0
         self._said_paused = True
+        self._is_closed = self._at_provider = self._was_silent = False
         self._reading = threading.Lock()
+        self._in_other_hands = threading.Lock()  # held by a thread that reads on, or once closed
         self._catching_up: Any = None  # an asyncio task
         self._loop = None if self._line.blocking else running_loop()
         _open_streams[id(self)] = self
@@ -136,28 +147,57 @@ class Body:
 
     async def close(self) -> None:
         if self.is_stream:
+            self._is_closed = True
             if self._catching_up:
                 self._catching_up.cancel()
                 await sys.modules["asyncio"].wait([self._catching_up])
-            await self._end()
+            if self._in_other_hands.acquire(blocking=False):
+                await self._end()
+            elif self._at_provider:
+                self._ended = True
+                self._line.abandon()  # that thread hangs up when its read returns
 
-    def catch_up(self, waiter: Line) -> None:
-        """Read on into memory, until the agent comes back or the waiter is answered."""
-        if not self._put_aside or self._catching_up or waiter.blocking != self._line.blocking:
+    def has_fallen_silent(self) -> bool:
+        """True once, if it is put aside and reading on brings nothing."""
+        if self._was_silent or not (self._put_aside and self._at_provider):
+            return False
+        self._was_silent = time.monotonic() - self._copied_at >= SILENT_SECONDS
+        return self._was_silent
+
+    def catch_up(self) -> None:
+        """Read on into memory, until the agent comes back.
+
+        A thread or task of its own does it, since the provider may fall silent, and the call that
+        waits may be answered or cancelled meanwhile.
+        """
+        if self._ended or not self._put_aside or self._catching_up:
             return
-        if waiter.blocking:
-            finish(self._read_on(self._reads, waiter))
-        elif self._loop is not None and self._loop is running_loop():
-            # A task of its own, so that cancelling the waiter does not break this stream.
-            self._catching_up = self._loop.create_task(self._read_on(self._reads, None))
+        if self._pid != os.getpid():
+            return  # a fork would take these bytes from its parent
+        if self._line.blocking:
+            if self._in_other_hands.acquire(blocking=False):
+                threading.Thread(target=self._read_on_here, args=[self._reads], daemon=True).start()
+        elif self._loop is None:
+            return
+        elif self._loop is running_loop():
+            self._catching_up = self._loop.create_task(self._read_on(self._reads))
             self._catching_up.add_done_callback(lambda _: setattr(self, "_catching_up", None))
+        elif self._loop.is_running():
+            with contextlib.suppress(RuntimeError):  # it has just closed
+                self._loop.call_soon_threadsafe(self.catch_up)
 
     def __del__(self) -> None:
         if not self._ended:
             self._line.abandon()
 
-    async def _read_on(self, reads: int, waiter: Line | None) -> None:
-        while not self._ended and reads == self._reads and not (waiter and waiter.has_verdict()):
+    def _read_on_here(self, reads: int) -> None:
+        finish(self._read_on(reads))
+        self._in_other_hands.release()
+        if self._is_closed:
+            finish(self.close())
+
+    async def _read_on(self, reads: int) -> None:
+        while not self._ended and not self._is_closed and reads == self._reads:
             if not self._reading.acquire(blocking=False):
                 return
             try:
@@ -168,13 +208,18 @@ class Body:
     async def _advance(self, for_agent: bool) -> None:
         try:
             if self._said_paused:
-                await self._copy(paused=False)
+                await self._copy(paused=False, for_agent=for_agent)
+            self._at_provider = True
             try:
                 chunk = await self._reply.read()
                 content = self._reply.decode(chunk)
             except Exception as error:
                 self._error = error
                 chunk = content = b""
+            self._at_provider = False
+            if self._is_closed and not for_agent:
+                self._ended = True
+                return
             if self.is_filtered:
                 await self._filter(content, last=not chunk)
             else:
@@ -188,13 +233,13 @@ class Body:
                 or len(self._uncopied) >= BATCH_BYTES
                 or time.monotonic() - self._copied_at >= BATCH_SECONDS
             ):
-                await self._copy(paused=for_agent)
+                await self._copy(paused=for_agent, for_agent=for_agent)
         except BaseException as interruption:
-            if not for_agent and isinstance(interruption, Exception):
-                self._error = interruption
+            if not for_agent:
+                self._error = interruption  # or the agent would take the stream as complete
             self._ended = True
             self._line.abandon()
-            if self._error is not interruption:
+            if for_agent or isinstance(interruption, KeyboardInterrupt):
                 raise
 
     async def _filter(self, content: bytes, last: bool) -> None:
@@ -229,10 +274,13 @@ class Body:
                 self._uncopied += self._reply.decode(chunk)
         await ask(self._link, self._line, {"event": "end"}, self._take_uncopied())
 
-    async def _copy(self, paused: bool) -> None:
+    async def _copy(self, paused: bool, for_agent: bool = False) -> None:
         self._said_paused = paused
         self._copied_at = time.monotonic()
-        await self._line.send({"event": "data", "paused": paused}, self._take_uncopied())
+        # Past the first chunks, the agent may take one more and leave without our saying so.
+        attended = for_agent and self._reads <= FIRST_CHUNKS
+        state = "paused" if paused else "read" if attended else "unknown"
+        await self._line.send({"event": "data", "state": state}, self._take_uncopied())
 
     async def _end(self) -> None:
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import contextlib
 import os
 import sys
 from contextvars import ContextVar
@@ -85,7 +86,9 @@ async def guard(link: Link, exchange: Exchange) -> Any:
             try:
                 response = await _send(line, exchange, edited or None)
             finally:
-                _guards.reset(token)
+                # A task that is collected with its call open unwinds in another context.
+                with contextlib.suppress(ValueError):
+                    _guards.reset(token)
             reply = exchange.read(response)
             head: Message = {"status": reply.status, "type": reply.content_type}
             if exchange.question["url"].endswith("/invoke"):

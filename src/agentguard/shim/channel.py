@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import os
 import resource
+import sys
 from typing import NoReturn
 
 from .lifeline import Socket, end_process
 from .link import Message, Stopped
-from .waiting import block_until_ready, finish, until_ready
+from .loops import Loops, Turn
+from .waiting import block_until_ready, finish, running_loop, until_ready
 
 IDLE_LINES = 64
 READ_SIZE = 64 * 1024
@@ -32,12 +35,28 @@ class Channel:
         self.idle: list[Socket] = []
         self.sockets: set[Socket] = set()
         self._most_sockets = IDLE_LINES
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        self._descriptors = sys.maxsize if hard < 0 else hard
+        # The supervisor has the same limit, and it must last for the idle lines of every process.
+        self.most_idle = min(IDLE_LINES, self._descriptors // IDLE_LINES)
+        self._loops = Loops(self._descriptors)
         os.register_at_fork(after_in_child=self._leave_to_parent)
 
     def open_line(self, blocking: bool) -> SocketLine:
+        self._loops.give_up_closed()
+        line = SocketLine(self, blocking)
+        if not blocking and (loop := running_loop()):
+            line.turn = self._loops.join(loop, line)
+        else:
+            line.attach(self.connect())
+        return line
+
+    def connect(self) -> Socket:
         try:
-            return SocketLine(self, self._socket(), blocking)
-        except OSError:
+            return self._socket()
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE):
+                raise  # as the agent's own connection would have
             self.lost()
 
     def lost(self) -> NoReturn:
@@ -48,7 +67,8 @@ class Channel:
 
     def notify(self, event: Message) -> None:
         with contextlib.suppress(OSError):
-            line = SocketLine(self, self._socket(), blocking=True)
+            line = SocketLine(self, blocking=True)
+            line.attach(self._socket())
             finish(line.send(event))
             line.release()
 
@@ -76,16 +96,21 @@ class Channel:
 
     def _leave_to_parent(self) -> None:
         self.idle.clear()
+        self._loops = Loops(self._descriptors)
         while self.sockets:
             self.sockets.pop().close()
 
 
 class SocketLine:
-    def __init__(self, channel: Channel, socket: Socket, blocking: bool) -> None:
+    def __init__(self, channel: Channel, blocking: bool) -> None:
         self.blocking = blocking
+        self.turn: Turn | None = None  # on an event loop, it connects when that comes
         self._channel = channel
-        self._socket: Socket | None = socket
+        self._socket: Socket | None = None
         self._received = bytearray()
+
+    def attach(self, socket: Socket) -> None:
+        self._socket = socket
 
     @property
     def _fd(self) -> int:
@@ -93,6 +118,12 @@ class SocketLine:
         return self._socket.fd if self._socket else -1
 
     async def send(self, event: Message, body: bytes = b"") -> None:
+        if self.turn:
+            if event["event"] == "ask":
+                await self.turn.take()
+                self.attach(self._channel.connect())
+            else:
+                self.turn.pass_on()
         head = _encode({**event, "size": len(body)}).encode() + b"\n"
         for part in (head + body,) if len(body) < READ_SIZE else (head, body):
             unsent = memoryview(part)
@@ -119,11 +150,8 @@ class SocketLine:
         del received[:end]
         return verdict, body
 
-    def has_verdict(self) -> bool:
-        return bool(self._received) or block_until_ready(self._fd, writing=False, timeout=0)
-
     def release(self) -> None:
-        if self._socket and len(self._channel.idle) < IDLE_LINES:
+        if self._socket and len(self._channel.idle) < self._channel.most_idle:
             socket, self._socket = self._socket, None
             self._channel.idle.append(socket)
         self.abandon()
@@ -133,6 +161,9 @@ class SocketLine:
         if socket:
             self._channel.sockets.discard(socket)
             socket.close()
+        turn, self.turn = self.turn, None
+        if turn:
+            turn.leave()
 
     async def _read(self) -> None:
         await self._ready(writing=False)

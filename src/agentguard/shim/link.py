@@ -22,8 +22,6 @@ class Line(Protocol):
 
     async def receive(self) -> tuple[Message, bytes]: ...
 
-    def has_verdict(self) -> bool: ...
-
     def release(self) -> None:
         """The call is over, and the line can carry another."""
 

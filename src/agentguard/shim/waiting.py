@@ -28,13 +28,14 @@ def running_loop() -> Any:
     return asyncio and asyncio._get_running_loop()
 
 
-def block_until_ready(fd: int, writing: bool, timeout: float | None = None) -> bool:
+def block_until_ready(fd: int, writing: bool) -> None:
     # Looked up on each use: gevent swaps in a cooperative poll, and eventlet removes it.
     if not hasattr(select, "poll"):
-        return any(select.select([] if writing else [fd], [fd] if writing else [], [], timeout))
+        select.select([] if writing else [fd], [fd] if writing else [], [])
+        return
     poller = select.poll()
     poller.register(fd, select.POLLOUT if writing else select.POLLIN)
-    return bool(poller.poll(None if timeout is None else timeout * 1000))
+    poller.poll()
 
 
 async def until_ready(fd: int, writing: bool) -> None:

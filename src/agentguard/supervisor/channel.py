@@ -1,5 +1,6 @@
 """The supervisor's end of the channel: one connection for each call in flight."""
 
+import resource
 import socket
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ from agentguard.supervisor.frames import FrameError, FrameReader, frame
 from agentguard.supervisor.loop import Loop
 
 READ_SIZE = 256 * 1024
+SPARE_DESCRIPTORS = 64  # for the record, the report and looking at processes
 
 Handler = Callable[["Connection", dict[str, Any], bytes], None]
 
@@ -25,20 +27,29 @@ class Channel:
         self.on_close = on_close
         self.buffer = memoryview(bytearray(READ_SIZE))
         self._listener = listener
+        self._room = max(resource.getrlimit(resource.RLIMIT_NOFILE)[0] - SPARE_DESCRIPTORS, 16)
         loop.watch(listener.fileno(), self._accept)
 
+    def make_room(self) -> None:
+        if not self._room:
+            self.loop.watch(self._listener.fileno(), self._accept)
+        self._room += 1
+
     def _accept(self) -> None:
-        while True:
+        while self._room:
             try:
                 accepted, _ = self._listener.accept()
             except (BlockingIOError, ConnectionError):
                 return
+            self._room -= 1
             Connection(accepted, self)
+        self.loop.forget(self._listener.fileno())  # the others wait in its backlog
 
 
 class Connection:
     def __init__(self, accepted: socket.socket, channel: Channel) -> None:
         self.pid: int | None = None  # set if this is a process's lifeline
+        self.heard = True  # false if it closed before it had read our last verdict
         self._socket = accepted
         self._channel = channel
         self._frames = FrameReader()
@@ -58,6 +69,7 @@ class Connection:
         except BlockingIOError:
             pass
         except OSError:
+            self.heard = False
             self._unsent.clear()  # reading will find it closed
         return not self._unsent
 
@@ -72,6 +84,7 @@ class Connection:
         except BlockingIOError:
             return
         except ConnectionError:
+            self.heard = False
             size = 0
         try:
             for event, body in self._frames.feed(bytes(channel.buffer[:size])):
@@ -81,4 +94,5 @@ class Connection:
         if not size:
             channel.loop.forget(self._socket.fileno())
             self._socket.close()
+            channel.make_room()
             channel.on_close(self)

@@ -201,7 +201,7 @@ class Session:
     def _on_close(self, line: Connection) -> None:
         if line.pid is not None:
             self._coverage.shimmed.discard(line.pid)
-        self._engine.closed(line, self._loop.now())
+        self._engine.closed(line, self._loop.now(), line.heard)
 
 
 # Refuses the calls of what the command left behind. It is no stop of the run.
