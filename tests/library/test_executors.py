@@ -1,6 +1,7 @@
 import asyncio
 import datetime
 import enum
+import functools
 import json
 from typing import Annotated, Literal, TypedDict
 
@@ -241,3 +242,13 @@ def test_a_round_of_messages(booking):
     assert [it.get("is_error") for it in results] == [None, True]
     booking += [{"role": "assistant", "content": content}, {"role": "user", "content": results}]
     assert client.messages.create(messages=booking, **asked).content[0].text == "Booked."
+
+
+def test_an_async_tool_under_a_plain_decorator_is_awaited():
+    async def double(number: int) -> int:
+        return 2 * number
+
+    logged = functools.wraps(double)(lambda **arguments: double(**arguments))
+    executor = OpenAIToolExecutor().register(logged)
+    call = {"id": "1", "function": {"name": "double", "arguments": '{"number": 4}'}}
+    assert executor.execute(call) == asyncio.run(executor.aexecute(call)) == "8"

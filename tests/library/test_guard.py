@@ -412,3 +412,8 @@ def test_errors_survive_pickling():
 def test_checking_a_result_loses_no_keys(option):
     result = {"city": "Oslo", "degrees": 3.0, "nearby": [], "wind": 7}
     assert returning(result, Weather, **{option: True})() == result
+
+
+def test_a_coroutine_from_a_plain_function_does_not_escape_its_timeout():
+    with pytest.raises(ConfigError, match="directly on the async def"):
+        guard(lambda: asyncio.sleep(9), timeout=1)()

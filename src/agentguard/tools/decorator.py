@@ -3,9 +3,10 @@
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast, overload
 
-from agentguard.errors import AnomalousResponseError, ValidationError
+from agentguard.errors import AnomalousResponseError, ConfigError, ValidationError
 from agentguard.tools import timeouts
 from agentguard.tools.config import GuardConfig, GuardOptions, RetryConfig
 from agentguard.tools.functions import Function, is_async, is_generator, name_of
@@ -61,10 +62,13 @@ def _layered(function: Function, config: GuardConfig) -> Function:
     if config.max_retries is not None:
         retry = replace(retry, max_retries=config.max_retries)
     checks_result = config.validate_output or config.verify_response or config.custom_validators
-    if is_generator(function) and (config.timeout or retry.max_retries or checks_result):
+    needs_result = config.timeout or retry.max_retries or checks_result
+    if is_generator(function) and needs_result:
         raise TypeError(f"{name} is a generator, so only its arguments can be guarded")
 
     call = function
+    if needs_result and not is_async(function):
+        call = _around(call, after=functools.partial(_finished, name))
     if config.timeout:
         limit = timeouts.cancelling if is_async(function) else timeouts.in_thread
         call = limit(call, name, config.timeout)
@@ -95,6 +99,16 @@ def _around(
         return after(result) if after else result
 
     return awaiting if is_async(function) else blocking
+
+
+def _finished(name: str, result: object) -> object:
+    if isinstance(result, CoroutineType):
+        result.close()
+        raise ConfigError(
+            f"{name} returned a coroutine, which would run unguarded. "
+            "Put @guard directly on the async def, below other decorators."
+        )
+    return result
 
 
 def _hints(function: Function) -> "Hints":

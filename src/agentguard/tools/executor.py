@@ -1,10 +1,11 @@
 """Runs the tool calls of a model's reply. Each provider's subclass knows its message shapes."""
 
 import asyncio
+import inspect
 import json
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Coroutine, Iterable, Mapping
 from copy import deepcopy
 from typing import Any, NamedTuple, Self
 
@@ -18,6 +19,8 @@ from agentguard.tools.functions import Function, is_async, is_generator
 from agentguard.tools.schema import Description, describe
 
 LONGEST_ERROR = 2000
+
+Running = Coroutine[Any, Any, Any]
 
 _log = logging.getLogger("agentguard")
 
@@ -80,29 +83,38 @@ class ToolExecutor(ABC):
         return deepcopy(list(self._descriptions.values()))
 
     def _run(self, call: Any) -> Outcome:
+        started = self._start(call)
+        if isinstance(started, Outcome):
+            return started
+        if asyncio._get_running_loop():
+            started.close()
+            name, _ = self._read(call)
+            raise TypeError(f"{name} is async: inside an event loop, use aexecute_all")
+        return asyncio.run(self._finish(call, started))
+
+    async def _arun(self, call: Any) -> Outcome:
+        tool = self._guarded.get(self._read(call)[0])
+        blocks = tool is not None and not is_async(tool)
+        started = await asyncio.to_thread(self._start, call) if blocks else self._start(call)
+        return started if isinstance(started, Outcome) else await self._finish(call, started)
+
+    def _start(self, call: Any) -> Outcome | Running:
+        """A plain decorator on an async def hides that it is one, so the result decides."""
         name, arguments = self._read(call)
         tool = self._guarded.get(name)
         if tool is None:
             return _unknown(name)
-        if is_async(tool):
-            if asyncio._get_running_loop():
-                raise TypeError(f"{name} is async: inside an event loop, use aexecute_all")
-            return asyncio.run(self._arun(call))
         try:
             result = tool(**_keywords(name, arguments))
         except Exception as error:
             return _failure(name, error)
-        return _success(result)
+        return result if inspect.iscoroutine(result) else _success(result)
 
-    async def _arun(self, call: Any) -> Outcome:
-        name, arguments = self._read(call)
-        tool = self._guarded.get(name)
-        if tool is None or not is_async(tool):
-            return await asyncio.to_thread(self._run, call)
+    async def _finish(self, call: Any, running: Running) -> Outcome:
         try:
-            result = await tool(**_keywords(name, arguments))
+            result = await running
         except Exception as error:
-            return _failure(name, error)
+            return _failure(self._read(call)[0], error)
         return _success(result)
 
 
