@@ -5,13 +5,6 @@ Each name is imported when it is first used, because the command line imports th
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentguard.detectors import (
-        CostVelocityDetector,
-        ExactRepeatDetector,
-        NoProgressDetector,
-        OscillationDetector,
-        SemanticSimilarityDetector,
-    )
     from agentguard.errors import (
         AgentGuardError,
         AnomalousResponseError,
@@ -23,10 +16,17 @@ if TYPE_CHECKING:
         UnpricedModelError,
         ValidationError,
     )
-    from agentguard.library.alerts import DetectionResult
     from agentguard.library.budget import BudgetConfig, TokenBudget
+    from agentguard.library.detectors import (
+        CostVelocityDetector,
+        ExactRepeatDetector,
+        NoProgressDetector,
+        OscillationDetector,
+        SemanticSimilarityDetector,
+    )
     from agentguard.library.events import InMemoryCostLedger, LLMSpendEvent
     from agentguard.library.loop_guard import LoopGuard
+    from agentguard.library.steps import DetectionResult
     from agentguard.library.tracker import BudgetTracker
     from agentguard.tools.config import GuardConfig, RetryConfig
     from agentguard.tools.decorator import guard
@@ -35,7 +35,7 @@ else:
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'agentguard' has no attribute {name!r}")
-        home = _HOMES.get(name) or ("errors" if name.endswith("Error") else "detectors")
+        home = _HOMES.get(name) or ("errors" if name.endswith("Error") else "library.detectors")
         value = globals()[name] = getattr(__import__(f"agentguard.{home}", fromlist=[name]), name)
         return value
 
@@ -46,7 +46,7 @@ else:
 _HOMES = {
     "BudgetConfig": "library.budget",
     "BudgetTracker": "library.tracker",
-    "DetectionResult": "library.alerts",
+    "DetectionResult": "library.steps",
     "GuardConfig": "tools.config",
     "InMemoryCostLedger": "library.events",
     "LLMSpendEvent": "library.events",

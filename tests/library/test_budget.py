@@ -430,3 +430,21 @@ def test_an_error_speaks_of_the_librarys_own_settings(provider, limit):
     message = str(until_refused(lambda: create(**CHAT)))
     assert message.endswith(f"raise {next(iter(limit))}.")
     assert "run" not in message and "--" not in message
+
+
+def test_a_subclass_keeps_its_constructor_attributes_and_methods(provider):
+    class TeamClient(openai.OpenAI):
+        def __init__(self, model):
+            super().__init__()
+            self.model = model
+
+        def ask(self):
+            return self.chat.completions.create(model=self.model, messages=HELLO)
+
+    original, budget = TeamClient("gpt-4o"), budgeted()
+    original.ask()
+    client = guard_openai_client(original, budget=budget)
+    client.ask()
+    original.ask()
+    assert type(client) is TeamClient
+    assert (len(events(budget)), len(provider.charges)) == (1, 3)

@@ -286,3 +286,28 @@ def test_memory_stops_growing():
         assert in_use_after(range(1500)) * 1.1 > in_use_after(range(1500, 5000))
     finally:
         tracemalloc.stop()
+
+
+def test_whole_numbers_of_any_type_are_token_counts():
+    tracker = BudgetTracker()
+    tracker.record("gpt-4o", 500.0, 200.0)
+    assert tracker.summary()["total_cost_usd"] == 0.00325
+    for bad in (1.5, float("nan"), float("inf"), -1):
+        with pytest.raises(ConfigError, match="input_tokens"):
+            tracker.record("gpt-4o", bad, 0)
+
+
+def test_a_built_in_detector_checks_a_history():
+    detector = ExactRepeatDetector(n=3)
+    assert detector.check([SAME] * 3).detector_name == "exact_repeat"
+    for history in ([], [SAME] * 2, [SAME] * 3 + [distinct(1)]):
+        assert detector.check(history) is None
+
+
+def test_a_subclass_is_asked_through_its_own_check():
+    class ExceptPolls(ExactRepeatDetector):
+        def check(self, history):
+            return None if history[-1]["tool_name"] == "poll" else super().check(history)
+
+    steps = [SAME | {"tool_name": "poll"}] * 5 + [SAME] * 5
+    assert first_alert(steps, detectors=[ExceptPolls()]) == ("exact_repeat", 8)

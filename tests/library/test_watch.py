@@ -222,3 +222,54 @@ def test_an_unpriced_model_inside_is_not_free(provider, create):
             lambda: [create(model="acme-1", messages=HELLO) for _ in range(9)]
         )()
     assert len(provider.calls) == 1
+
+
+async def ask_often():
+    async with openai.AsyncOpenAI() as client:
+        for _ in range(9):
+            with suppress(Exception):
+                await client.chat.completions.create(**CHAT)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_task_that_outlives_it_gets_the_error_itself(provider, create):
+    @LoopGuard(max_cost_usd=0.1).watch
+    async def start():
+        asyncio.create_task(ask_often()).cancel()
+        return asyncio.create_task(ask_often())
+
+    async def main():
+        await (await start())
+
+    with pytest.raises(BudgetExceededError):
+        asyncio.run(main())
+    assert provider.bill <= Decimal("0.1")
+
+
+def test_a_stop_among_the_results_of_gather_is_raised(create):
+    @LoopGuard(max_cost_usd=0.1).watch
+    async def agent():
+        return await asyncio.gather(ask_often(), return_exceptions=True)
+
+    with pytest.raises(BudgetExceededError):
+        asyncio.run(agent())
+
+
+def test_a_guarded_client_inside_does_not_let_the_stop_be_swallowed(create):
+    client = guard_openai_client(openai.OpenAI(), budget=TokenBudget())
+
+    @LoopGuard(max_cost_usd=0.1).watch
+    def agent():
+        for _ in range(9):
+            with suppress(Exception):
+                client.chat.completions.create(**CHAT)
+
+    with pytest.raises(BudgetExceededError):
+        agent()
+
+
+def test_a_coroutine_that_a_plain_function_returns_is_metered(provider, create):
+    agent = LoopGuard(max_cost_usd=0.1).watch(lambda: ask_often())
+    with pytest.raises(BudgetExceededError):
+        asyncio.run(agent())
+    assert provider.bill <= Decimal("0.1")

@@ -50,7 +50,7 @@ def guard_client(
     sdk = _root_package(type(sdk_client).request)
     link = _BudgetLink(given.pop() if given else TokenBudget(), sdk, config.session_id)
     earlier = [it for it in vars(client).get("_agentguard", ()) if it.budget is not link.budget]
-    return cast(Client, _guarded(type(sdk_client).copy(client), [*earlier, link]))
+    return cast(Client, _guarded(_copied(client, sdk), [*earlier, link]))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -64,7 +64,7 @@ class _BudgetLink:
 
     def refusal(self, verdict: Message) -> BaseException:
         refusal = Refusal(verdict)
-        return refusal if _sending.get() else refusal.error  # a stream is read outside `request`
+        return refusal if _sending.get() else refusal.unwrapped()  # streams outlast `request`
 
     def asking(self, call: Call) -> None: ...
 
@@ -72,6 +72,19 @@ class _BudgetLink:
         self.budget.warn_if_high(record.cost or 0)
         if (ledger := self.budget.config.cost_ledger) is not None:
             ledger.record(spend_event(call, record, reply, self.provider, self.session_id))
+
+
+def _copied(client: Any, sdk: str) -> Any:
+    """The SDK's `copy` would call a subclass's constructor with arguments that it may not take."""
+    base: type[Any] = next(it for it in type(client).__mro__ if _root_package(it) == sdk)
+    stand_in = object.__new__(base)
+    vars(stand_in).update(vars(client))
+    copy = base.copy(stand_in)
+    copy.__class__ = type(client)
+    for name, value in vars(client).items():
+        if not hasattr(type(client), name):  # a cached resource would send through the original
+            vars(copy).setdefault(name, value)
+    return copy
 
 
 def _guarded(client: Any, links: list[_BudgetLink]) -> Any:
@@ -91,7 +104,9 @@ def _guarded(client: Any, links: list[_BudgetLink]) -> Any:
         try:
             yield
         except Refusal as refusal:
-            raise refusal.error from None
+            if refusal.listener in links:
+                raise refusal.unwrapped() from None
+            raise  # a watched function's, on its way there
         finally:
             _sending.reset(token)
 

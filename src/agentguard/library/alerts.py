@@ -1,38 +1,25 @@
 """Runs the chosen detectors over one sequence of steps, and acts on what they find."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from agentguard.detectors import (
-    CostVelocityDetector,
-    Detector,
-    ExactRepeatDetector,
-    OscillationDetector,
-    Pattern,
-    SemanticSimilarityDetector,
-    Step,
-)
+from agentguard.detectors import Detector, Step
 from agentguard.errors import ConfigError, LoopDetectedError
 from agentguard.library.arguments import one_of
+from agentguard.library.detectors import (
+    BuiltIn,
+    CostVelocityDetector,
+    ExactRepeatDetector,
+    OscillationDetector,
+    SemanticSimilarityDetector,
+)
 from agentguard.library.gate import log
-from agentguard.money import to_usd
+from agentguard.library.steps import DetectionResult, Entry, result_of
 
 OnAlert = Literal["raise", "log", "callback"]
-Entry = dict[str, Any]
-
-
-@dataclass
-class DetectionResult:
-    detector_name: str
-    confidence: float
-    description: str
-    pattern_details: dict[str, Any] = field(default_factory=dict)
 
 
 class HistoryDetector(Protocol):
-    """A user's own detector."""
-
     def check(self, history: list[Entry], /) -> DetectionResult | None: ...
 
 
@@ -43,7 +30,7 @@ class Alerts:
         self,
         on_alert: OnAlert,
         callback: Callable[[DetectionResult], object] | None,
-        detectors: Iterable[Detector | HistoryDetector] | None,
+        detectors: Iterable[HistoryDetector] | None,
     ) -> None:
         one_of("on_alert", on_alert, "raise", "log", "callback")
         if (on_alert == "callback" or callback is not None) and not callable(callback):
@@ -52,7 +39,7 @@ class Alerts:
         self._callback = callback
         self.detectors: list[Any] = _the_four() if detectors is None else list(detectors)
         for each in self.detectors:
-            if isinstance(each, type) or not (hasattr(each, "observe") or hasattr(each, "check")):
+            if isinstance(each, type) or not hasattr(each, "check"):
                 raise ConfigError(
                     "detectors takes instances, such as ExactRepeatDetector(n=3) or an object "
                     f"with a check(history) method, not {each!r}"
@@ -74,10 +61,10 @@ class Judge:
     """The detectors' memory of one sequence. Not thread-safe."""
 
     def __init__(self, alerts: Alerts) -> None:
-        ours = [each.fresh() for each in alerts.detectors if hasattr(each, "observe")]
+        ours = [each.fresh() for each in alerts.detectors if _is_built_in(each)]
         self._detectors: list[Detector] = ours
         self._of_spend = [each for each in ours if isinstance(each, CostVelocityDetector)]
-        self._own = [each for each in alerts.detectors if not hasattr(each, "observe")]
+        self._own = [each for each in alerts.detectors if not _is_built_in(each)]
         self._repeats_itself = alerts.on_alert == "raise"
         self._holding: set[Hashable] = set()
 
@@ -86,7 +73,7 @@ class Judge:
         holding: dict[Hashable, DetectionResult] = {}
         for detector in self._detectors if step.actions else self._of_spend:
             if pattern := detector.observe(step):
-                holding[pattern.detector, pattern.key] = _result(pattern)
+                holding[pattern.detector, pattern.key] = result_of(pattern)
         for own in self._own if history else ():
             if found := own.check(list(history)):
                 holding[id(own), found.detector_name] = found
@@ -104,11 +91,6 @@ def _the_four() -> list[Detector]:
     ]
 
 
-def _result(pattern: Pattern) -> DetectionResult:
-    details = {
-        "tools": pattern.tools,
-        "first_step": pattern.first.number,
-        "last_step": pattern.last.number,
-        "cost_usd": to_usd(pattern.cost),
-    }
-    return DetectionResult(pattern.detector, pattern.confidence, pattern.message, details)
+def _is_built_in(detector: object) -> bool:
+    """A subclass with a `check` of its own is a user's detector."""
+    return getattr(type(detector), "check", None) is BuiltIn.check

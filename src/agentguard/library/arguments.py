@@ -1,7 +1,8 @@
 """Limits as the library's users pass them, read by the parsers of the command line."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from numbers import Real
+from typing import Any, TypeVar
 
 from agentguard.errors import ConfigError
 from agentguard.money import Nanos, to_nanos
@@ -28,9 +29,10 @@ def one_of(name: str, value: object, *choices: str) -> None:
 
 
 def count_or_zero(name: str, value: object) -> int:
-    if not isinstance(value, int) or isinstance(value, bool) or value < 0:
+    number: Any = value  # 120.0 and NumPy's integers are counts too
+    if not isinstance(value, Real) or isinstance(value, bool) or number < 0 or number % 1:
         raise ConfigError(f"{name} must be a whole number, 0 or more, not {value!r}")
-    return value
+    return int(number)
 
 
 def amount_or_zero(name: str, value: object) -> Nanos:

@@ -28,10 +28,17 @@ log = logging.getLogger("agentguard")
 class Refusal(BaseException):
     """Carries an error up through an SDK, which would wrap and retry an ordinary exception."""
 
+    before_sending = True  # tells a guard around this one that there is nothing to charge
+
     def __init__(self, verdict: Message) -> None:
         super().__init__(verdict["error"])
-        self.error: Exception = verdict["error"]
-        self.before_sending: bool = verdict["before_sending"]
+        self.listener: Listener = verdict["listener"]
+        self.has_arrived = False
+        self._error: Exception = verdict["error"]
+
+    def unwrapped(self) -> Exception:
+        self.has_arrived = True
+        return self._error
 
 
 class Listener(Protocol):
@@ -124,7 +131,6 @@ class Gate:
     def _charged(self, call: Call, record: CallRecord, reply: Reply) -> None:
         line = call.line
         assert isinstance(line, LocalLine)
-        line.has_paid = True
         self._news.append(partial(line.listener.charged, call, record, reply))
 
 
@@ -134,7 +140,6 @@ class LocalLine:
     def __init__(self, gate: Gate, listener: Listener, blocking: bool) -> None:
         self.blocking = blocking
         self.listener = listener
-        self.has_paid = False
         self._gate = gate
         self._open = True
         self._request: Request | None = None
@@ -161,11 +166,8 @@ class LocalLine:
             if "error" not in verdict:
                 model = self._request.model if self._request else None
                 verdict["error"] = self._gate.error(verdict["reason"], verdict["message"], model)
-            verdict |= {"before_sending": not self.has_paid, "listener": self.listener}
+            verdict["listener"] = self.listener
         return verdict, body
-
-    def has_verdict(self) -> bool:
-        return bool(self._verdicts)
 
     def release(self) -> None:
         self._open = False

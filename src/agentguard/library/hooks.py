@@ -4,8 +4,9 @@ Outside a watched call they let everything pass.
 """
 
 import functools
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from types import ModuleType
@@ -13,10 +14,11 @@ from typing import Any
 
 from agentguard.engine import Message
 from agentguard.library.gate import LocalLine, Refusal, log
-from agentguard.library.scopes import active_scopes, inside
+from agentguard.library.scopes import Scope, active_scopes, inside
 from agentguard.shim import imports
 from agentguard.shim.link import Line
 from agentguard.shim.start import HOOKS
+from agentguard.shim.waiting import running_loop
 
 _layers: list["_Layer"] = []
 _hooked: set[tuple[ModuleType, "_Layer"]] = set()
@@ -59,7 +61,11 @@ class _Layer:
 
     def refusal(self, verdict: Message) -> BaseException:
         refusal = Refusal(verdict)
-        return refusal if verdict["listener"] in active_scopes() else refusal.error
+        for scope in active_scopes():
+            if scope is refusal.listener:
+                scope.refusal = refusal
+                return refusal
+        return refusal.unwrapped()
 
 
 class _Unwatched:
@@ -70,9 +76,6 @@ class _Unwatched:
 
     async def receive(self) -> tuple[Message, bytes]:
         return {"do": "pass"}, b""
-
-    def has_verdict(self) -> bool:
-        return True
 
     def release(self) -> None: ...
 
@@ -110,3 +113,29 @@ def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*args, **kwargs)
 
     return carried
+
+
+def follow_into_tasks() -> None:
+    """A task that outlives its watched function has to unwrap a stop for itself."""
+    loop = running_loop()
+    # Wrapping another factory would hide it from anyio, which treats the eager one apart.
+    if loop and loop.get_task_factory() is None:
+        loop.set_task_factory(_new_task)
+
+
+def _new_task(loop: Any, coroutine: Any, **options: Any) -> Any:
+    asyncio = sys.modules["asyncio"]
+    if not (active_scopes() and asyncio.iscoroutine(coroutine)):
+        return asyncio.Task(coroutine, loop=loop, **options)
+    task = asyncio.Task(_outliving(coroutine), loop=loop, **options)
+    task.add_done_callback(lambda _: coroutine.close())  # it may be cancelled before it starts
+    return task
+
+
+async def _outliving(coroutine: Coroutine[Any, Any, Any]) -> Any:
+    try:
+        return await coroutine
+    except Refusal as refusal:
+        if isinstance(refusal.listener, Scope) and refusal.listener.has_ended:
+            raise refusal.unwrapped() from None
+        raise

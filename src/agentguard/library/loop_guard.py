@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast, overload
 
-from agentguard.detectors import Detector
-from agentguard.library.alerts import Alerts, DetectionResult, HistoryDetector, OnAlert
+from agentguard.library.alerts import Alerts, HistoryDetector, OnAlert
 from agentguard.library.prices import Overrides
 from agentguard.library.session import GuardSession
+from agentguard.library.steps import DetectionResult
 from agentguard.library.tracker import BudgetTracker
 from agentguard.library.watch import watched
 
@@ -27,7 +27,7 @@ class LoopGuard:
         max_duration_seconds: float | None = None,
         on_alert: OnAlert = "raise",
         alert_callback: Callable[[DetectionResult], object] | None = None,
-        detectors: Iterable[Detector | HistoryDetector] | None = None,
+        detectors: Iterable[HistoryDetector] | None = None,
         *,
         prices: Overrides | None = None,
     ) -> None:

@@ -11,8 +11,9 @@ from weakref import WeakKeyDictionary
 from agentguard.detectors import Step
 from agentguard.detectors.conversations import MOST_TURNS, Conversations, Turn
 from agentguard.engine.call import Call
-from agentguard.library.alerts import Alerts, DetectionResult, Judge
+from agentguard.library.alerts import Alerts, Judge
 from agentguard.library.gate import Refusal
+from agentguard.library.steps import DetectionResult
 from agentguard.library.tracker import BudgetTracker
 from agentguard.money import Nanos
 from agentguard.record import CallRecord, Outcome
@@ -32,13 +33,13 @@ def inside(scopes: Iterable["Scope"]) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        raise refusal.error from None
+        raise refusal.unwrapped() from None
     except BaseExceptionGroup as group:
         found: BaseException | None = group.subgroup(Refusal)
         while isinstance(found, BaseExceptionGroup):
             found = found.exceptions[0]
         if isinstance(found, Refusal):
-            raise found.error from group
+            raise found.unwrapped() from group
         raise
     finally:
         _scopes.reset(token)
@@ -61,6 +62,8 @@ class Scope:
 
     def __init__(self, budget: BudgetTracker, alerts: Alerts, pace: Pace) -> None:
         self.budget = budget
+        self.has_ended = False
+        self.refusal: Refusal | None = None  # the latest
         self._alerts = alerts
         self._pace = pace
         self._lock = threading.Lock()
@@ -77,7 +80,7 @@ class Scope:
             self._calls += 1
             iterations = self._new_iterations()
         self.budget.begin(iterations)
-        self.check_pace()
+        self._check_pace()
         with self._lock:
             turn, step = self._conversations.asked(call.request.history, time.time())
             self._turns[call.line] = turn
@@ -94,7 +97,13 @@ class Scope:
             self._unreported.append((record.input_tokens, record.output_tokens))
         self.budget.metered(record)
 
-    def check_pace(self) -> None:
+    def check_ending(self) -> None:
+        """A stop may have been left in a task, or among the results of `gather`."""
+        if self.refusal and not self.refusal.has_arrived:
+            raise self.refusal.unwrapped()
+        self._check_pace()
+
+    def _check_pace(self) -> None:
         spent = 0
         with self._lock:
             while self._charges:

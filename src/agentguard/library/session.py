@@ -1,19 +1,15 @@
 """One sequence of steps that the user reports."""
 
 import threading
-import time
 from collections import deque
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any, Self
 
-import msgspec
-
-from agentguard.detectors import Action, Step
-from agentguard.errors import ConfigError
-from agentguard.library.alerts import Alerts, Entry, Judge
+from agentguard.detectors import Step
+from agentguard.library.alerts import Alerts, Judge
 from agentguard.library.arguments import amount_or_zero
 from agentguard.library.scopes import active_scopes
+from agentguard.library.steps import Entry, actions_of, as_text, seconds
 from agentguard.library.tracker import BudgetTracker, usage_of
 from agentguard.money import Nanos, to_usd
 from agentguard.wire.model import Usage
@@ -60,7 +56,7 @@ class GuardSession:
             cost = self._budget.cost_of(model, usage)
         else:
             cost = amount_or_zero("cost_usd", stated)
-        at = _seconds(step.get("timestamp"))
+        at = seconds(step.get("timestamp"))
         entry = {**step, "timestamp": at, "cost_usd": None if cost is None else to_usd(cost)}
 
         iterations = 1
@@ -74,12 +70,7 @@ class GuardSession:
 
     def observe(self, entry: Entry, arguments: str, cost: Nanos) -> None:
         """Run the detectors on a step that is already counted."""
-        tool, output, at = entry.get("tool_name"), entry.get("output"), entry["timestamp"]
-        actions = []
-        if tool or arguments or output is not None:
-            actions = [
-                Action(str(tool or ""), arguments, None if output is None else as_text(output))
-            ]
+        actions, at = actions_of(entry, arguments), entry["timestamp"]
         with self._lock:
             waited = max(0.0, at - (self._last_at or at))
             step = Step(actions, self._steps, at, cost, waited=waited)
@@ -87,42 +78,3 @@ class GuardSession:
             self._history.append(entry)
             found = self._judge.observe(step, self._history)
         self._alerts.act(found, step.number + 1)
-
-
-def as_text(value: object) -> str:
-    """Any value, as text that is equal for equal values."""
-    if value is None or isinstance(value, str):
-        return value or ""
-    try:
-        return _encoder.encode(value).decode()
-    except Exception:  # a cycle, keys that are not text, or an object that misbehaves
-        try:
-            return repr(value)
-        except Exception:
-            return object.__repr__(value)
-
-
-def _state_of(value: object) -> object:
-    """The default repr is only an address, which the next object may be given too."""
-    if isinstance(value, Mapping):
-        return dict(value)
-    if type(value).__repr__ is not object.__repr__ or not hasattr(value, "__dict__"):
-        return repr(value)
-    return [type(value).__name__, {name: repr(it) for name, it in vars(value).items()}]
-
-
-_encoder = msgspec.json.Encoder(enc_hook=_state_of, order="deterministic")
-
-
-def _seconds(timestamp: object) -> float:
-    if timestamp is None:
-        return time.time()
-    if isinstance(timestamp, int | float):
-        return timestamp
-    try:
-        moment = datetime.fromisoformat(str(timestamp))
-    except ValueError:
-        raise ConfigError(
-            f"timestamp must be epoch seconds, a datetime or ISO 8601 text, not {timestamp!r}"
-        ) from None
-    return moment.timestamp()

@@ -3,15 +3,16 @@
 import functools
 import inspect
 import time
-from collections.abc import AsyncGenerator, Generator, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import AsyncGenerator, Awaitable, Generator, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from agentguard.library import hooks
 from agentguard.library.alerts import Alerts
 from agentguard.library.scopes import Pace, Scope, active_scopes, inside
-from agentguard.library.session import GuardSession, as_text
+from agentguard.library.session import GuardSession
+from agentguard.library.steps import as_text
 from agentguard.library.tracker import BudgetTracker
 from agentguard.tools.functions import Function, is_async, name_of, underlying
 
@@ -25,7 +26,13 @@ class _Visit:
         """A generator leaves this at each yield, so its consumer's calls are not counted."""
         others = [each for each in active_scopes() if each.budget is not self.scope.budget]
         hooks.install(depth=len(others) + 1)
+        hooks.follow_into_tasks()
         return inside([*others, self.scope])
+
+    async def finishing(self, rest: Awaitable[object], ending: ExitStack) -> object:
+        with ending, self.running():
+            self.output = await rest
+        return self.output
 
 
 def watched(function: Function, budget: BudgetTracker, alerts: Alerts, model: str) -> Function:
@@ -37,14 +44,21 @@ def watched(function: Function, budget: BudgetTracker, alerts: Alerts, model: st
         arguments = as_text(given)  # now, as the function may change them
         budget.begin(iterations=1)
         visit = _Visit(Scope(budget, alerts, pace))
-        yield visit
-        visit.scope.check_pace()
+        try:
+            yield visit
+        finally:
+            visit.scope.has_ended = True
+        visit.scope.check_ending()
         step = {"tool_name": name, "tool_args": given, "output": visit.output, "model": model}
         session.observe(step | {"timestamp": time.time()}, arguments, cost=0)
 
     def blocking(*args: Any, **kwargs: Any) -> Any:
-        with visiting(args, kwargs) as visit, visit.running():
-            visit.output = function(*args, **kwargs)
+        with ExitStack() as stack:
+            visit = stack.enter_context(visiting(args, kwargs))
+            with visit.running():
+                visit.output = function(*args, **kwargs)
+            if inspect.iscoroutine(visit.output):  # as from a plain decorator on an async def
+                return visit.finishing(visit.output, stack.pop_all())
         return visit.output
 
     async def awaiting(*args: Any, **kwargs: Any) -> Any:
