@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import time
 
@@ -7,7 +8,7 @@ import pytest
 from store.records import START, begin, call, end, looping_run, troubled_run
 from support import AGENTGUARD, Answer, python, wait_until
 
-from agentguard.record import Note, NoteKind
+from agentguard.record import Note, NoteKind, Stop, StopReason
 
 UTC = {"TZ": "UTC"}
 LOOPER = """
@@ -193,3 +194,26 @@ def test_a_run_goes_on_beside_a_damaged_store(guard, provider):
     result = guard.run("", python(ONE_CALL))
     assert (result.exit_code, result.report["cost_usd"]) == (0, float(provider.bill))
     assert "not recorded" in result.stderr
+
+
+@pytest.mark.parametrize("command", ["list", "report", "prices"])
+def test_a_reader_that_leaves_ends_the_command_as_sigpipe_would(guard, command):
+    looping_run(guard.home)
+    reading, writing = os.pipe()
+    os.close(reading)
+    result = guard.cli(command, stdout=writing)
+    os.close(writing)
+    assert (result.exit_code, result.stderr) == (141, "")
+
+
+def test_a_pool_stop_is_shown_against_the_pool_and_not_the_runs_own_cap(guard):
+    stop = Stop(StopReason.POOL, "the pool team cannot cover the next call.")
+    writer = begin(guard.home, "a1", pool="team=$0.20/day")
+    call(writer, 1)
+    end(writer, stop)
+    end(begin(guard.home, "b2", pool="team=$0.20/day"), stop)
+    shown = guard.cli("report", "a1").stdout
+    assert "$0.01 from the pool team=$0.20/day" in shown and "$1.00" not in shown
+    guard.cli("report", "a1", "--html", "run.html")
+    assert "$1.00 cap" not in (guard.cwd / "run.html").read_text()
+    assert "No model calls sent" in guard.cli("report", "b2").stdout

@@ -1,6 +1,7 @@
 """Many runs in a terminal: added up, or one to a line."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from rich.cells import cell_len, set_cell_size
 from rich.color import ColorSystem
@@ -25,19 +26,21 @@ def history_report(history: History, screen: Screen) -> str:
 def run_list(runs: Sequence[tuple[RunRecord, Spend]], total: int, screen: Screen) -> Iterator[str]:
     """Padded here and not by a Rich table, which takes seconds for thousands of rows."""
 
+    @cache
     def paint(text: str, style: str) -> str:
         system = ColorSystem.STANDARD if screen.colour else None
         return Style.parse(style).render(text, color_system=system)
 
     rows = [LIST_HEADERS, *(_list_row(record, spend) for record, spend in runs)]
-    id_, start, time, calls, cost, result = (max(len(row[i]) for row in rows) for i in range(6))
+    id_, start, time, calls, cost, result = [
+        max(map(len, column)) for column in zip(*rows, strict=True)
+    ][:6]
     room = max(12, screen.console.width - (id_ + start + time + calls + cost + result + 12))
     styles = ["none", *(STATUS_STYLES[words.status(record)] for record, _ in runs)]
+    figures = f"%-{id_}s  %-{start}s  %{time}s  %{calls}s  %{cost}s"
     for row, style in zip(rows, styles, strict=True):
-        figures = f"{row[0]:{id_}}  {row[1]:{start}}  {row[2]:>{time}}  {row[3]:>{calls}}"
-        ending = f"{row[5]:{result}}"
         label = row[6] if cell_len(row[6]) <= room else set_cell_size(row[6], room - 3) + "..."
-        line = f"{figures}  {row[4]:>{cost}}  {paint(ending, style)}  {label}"
+        line = f"{figures % row[:5]}  {paint(row[5].ljust(result), style)}  {label}"
         yield (line if style != "none" else paint(line, "dim")) + "\n"
     notes = []
     if any(spend.unpriced and spend.cost is not None for _, spend in runs):

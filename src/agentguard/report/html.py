@@ -82,7 +82,10 @@ def _body(run: StoredRun) -> Iterator[str]:
 def _figures(run: StoredRun) -> Iterator[tuple[str, str, str]]:
     spend, record = run.spend, run.record
     cap = record.limits.max_cost
-    yield "Cost", words.cost(spend), f"of a {dollars(cap)} cap" if cap else "no cap"
+    source = f"of a {dollars(cap)} cap" if cap else "no cap"
+    if record.pool and not words.cap_shown(record):
+        source = f"from the pool {record.pool}"
+    yield "Cost", words.cost(spend), source
     conversations = words.plural(sum(1 for _ in run.conversations()), "conversation")
     yield "Calls", f"{spend.calls:,}", f"in {conversations}" if spend.calls else words.usage(spend)
     tokens_in, tokens_out = map(words.short_count, (spend.input_tokens, spend.output_tokens))

@@ -88,7 +88,7 @@ class Plots:
         self._lanes = {lane: marks for lane, marks in self._lanes.items() if marks}
 
     def cost(self) -> str:
-        total, cap = self._run.spend.known_cost, self._run.record.limits.max_cost
+        total, cap = self._run.spend.known_cost, words.cap_shown(self._run.record)
         # Against a far higher cap the line would lie flat on the axis.
         shows_cap = cap is not None and total * 10 >= cap
         top, grid = _value_axis(max(total, cap if cap and shows_cap else 0), _round_dollars)

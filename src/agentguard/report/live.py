@@ -64,6 +64,8 @@ def _gauges(run: StoredRun, width: int) -> Table:
             cells[1] = Text.assemble((shown, "bold"), f" of {shown_limit}")
             cells += [bar(used, limit, max(5, width - 48)), f"{used / limit:4.0%}"]
         grid.add_row(*cells)
+    if run.record.pool:
+        grid.add_row(Text("Pool", "dim"), one_line(run.record.pool, "bold"))
     return grid
 
 

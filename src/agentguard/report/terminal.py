@@ -86,8 +86,8 @@ def _parts(run: StoredRun, width: int, full: bool, previews: bool) -> Iterator[R
 def _spend_line(run: StoredRun, width: int) -> Text:
     if not run.spend.calls:
         return Text(words.totals(run), "bold")
-    spent, cap = words.spent(run), run.record.limits.max_cost
-    line = Text(words.sentence(spent), "bold")
+    spent, cap = words.spent(run), words.cap_shown(run.record)
+    line = text(words.sentence(spent), "bold")
     facts = f"{words.plural(run.spend.calls, 'call')} in {words.duration(run.duration)}"
     if cap and run.spend.cost is not None:
         facts = f"{run.spend.cost * 100 // cap:.0f}%  {facts}"

@@ -16,7 +16,7 @@ def plain(text: str) -> str:
     """One line, with whatever a terminal or a CI runner could act on spelt out."""
     if not text.isprintable():
         text = "".join(char if _is_harmless(char) else ascii(char)[1:-1] for char in text)
-    return _COMMAND_ANYWHERE.sub(r"\1\\[", text)
+    return _COMMAND_ANYWHERE.sub(r"\1\\[", text) if "##" in text else text
 
 
 def shorten(text: str, width: int) -> str:

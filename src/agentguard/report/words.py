@@ -4,16 +4,18 @@ import os
 import shlex
 import time
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from agentguard.money import dollars
+from agentguard.money import Nanos, dollars
 from agentguard.record import CallRecord, Finding, Limits, NoteKind, Outcome, RunRecord, StopReason
 from agentguard.store import Spend, StoredRun
 from agentguard.units import format_duration
 
 OVERRUNS_NAMED = 3
 SHORTEST_WAIT = 0.05
+REFUSALS = (StopReason.COST, StopReason.TOKENS, StopReason.RATE, StopReason.POOL)
 SPEND_HEADERS = ("Calls", "Tokens in", "Tokens out", "Cost")
 
 
@@ -89,7 +91,18 @@ def amount(spend: Spend) -> str:
     return ("at least " if spend.unpriced else "") + dollars(spend.cost)
 
 
+def stopping_pool(record: RunRecord) -> str | None:
+    """The pool, if that is what stopped the run. Its own cap is then beside the point."""
+    return record.pool if record.stop and record.stop.reason is StopReason.POOL else None
+
+
+def cap_shown(record: RunRecord) -> Nanos | None:
+    return None if stopping_pool(record) else record.limits.max_cost
+
+
 def spent(run: StoredRun) -> str:
+    if pool := stopping_pool(run.record):
+        return f"{amount(run.spend)} from the pool {pool}"
     if not (cap := run.record.limits.max_cost):
         return amount(run.spend)
     return amount(run.spend) + (" (cap {})" if run.spend.cost is None else " of {}").format(
@@ -98,6 +111,9 @@ def spent(run: StoredRun) -> str:
 
 
 def totals(run: StoredRun) -> str:
+    stop = run.record.stop
+    if stop and stop.reason in REFUSALS and not run.spend.calls and not run.spend.failed:
+        return f"No model calls sent in {duration(run.duration)}."
     if not run.spend.calls:
         return sentence(f"{usage(run.spend)} in {duration(run.duration)}.")
     return sentence(f"{spent(run)} in {duration(run.duration)}; {usage(run.spend)}.")
@@ -234,10 +250,13 @@ def short_count(count: float) -> str:
     return f"{count:,.0f}"
 
 
+_whole_duration = lru_cache(maxsize=4096)(format_duration)  # a list has thousands
+
+
 def duration(seconds: float) -> str:
     if seconds < 10:
         return f"{max(seconds, 0):.1f}".removesuffix(".0") + "s"
-    return format_duration(round(seconds) if seconds < 3600 else round(seconds / 60) * 60)
+    return _whole_duration(round(seconds) if seconds < 3600 else round(seconds / 60) * 60)
 
 
 def local_time(moment: float) -> str:
