@@ -1,5 +1,6 @@
 """Chooses the command, and turns whatever goes wrong into a message and an exit code."""
 
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -15,6 +16,7 @@ def main() -> NoReturn:
             from agentguard.cli.run import run_command
 
             run_command()
+        gc.set_threshold(100_000)  # imports and long lists make many objects, and little garbage
         from agentguard.cli.commands import dispatch
 
         code = dispatch(arguments)
@@ -31,4 +33,5 @@ def main() -> NoReturn:
         write_stderr(traceback.format_exc())
         announce("error: agentguard itself failed. Please report the trace above.")
         code = AgentGuardError.exit_code
+    gc.freeze()  # or the exit would search them all for cycles
     sys.exit(code or 0)

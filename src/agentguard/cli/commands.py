@@ -35,6 +35,10 @@ def dispatch(arguments: list[str]) -> int | None:
         raise ConfigError(f"{error.format_message()} See {command} --help.") from None
     except typer.Abort:
         raise KeyboardInterrupt from None
+    except SystemExit as ending:
+        if isinstance(ending.__context__, BrokenPipeError):  # typer would exit 1, as for a failure
+            raise ending.__context__ from None
+        raise
     return code
 
 
