@@ -40,6 +40,8 @@ def _hint(text: str, error: str) -> str:
     if not place or not error.startswith(("Invalid value", "Invalid statement", "Expected")):
         return ""
     found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    if error.startswith("Expected '='"):
+        return f". Found {found!r}. Write each setting as key = value"
     if found in ("", "`") or not found.isprintable():
         return f". Found {found!r}" if found else ""
     return f'. Found {found!r}. Text needs straight quotes, as in "30m" or "$5"'

@@ -100,6 +100,7 @@ def test_files_as_people_save_them(load, name, file):
         ("max-cost = false", "False is not an amount"),
         ("max-cost = $5", "line 1.*quotes"),
         ("max-cost = 1,50", "not valid TOML"),
+        ("max-cost: 5", "key = value"),
         ("max-cost = 5\nmax_cost = 50", "set twice"),
         ("max-cost = 5\n[agentguard]\nmax-cost = 50", "set twice"),
         ("[limits]\nmax-cost = 5", "unknown key 'limits'"),
