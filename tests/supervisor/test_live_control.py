@@ -114,7 +114,7 @@ def outcome(terminal, guard):
 
 def test_the_call_is_held_until_the_limit_is_raised(at_terminal, guard, provider):
     terminal = at_terminal("--max-calls 2", SIX_CALLS)
-    for sent, offer, answer in [(2, 4, "y"), (4, 8, "lots"), (4, 8, "6")]:
+    for sent, offer, answer in [(2, 4, "y"), (4, 8, "lots"), (4, 8, "3"), (4, 8, "6")]:
         terminal.expect_exact(f"Raise the limit to {offer} calls?")
         assert len(provider.calls) == sent
         terminal.sendline(answer)

@@ -53,7 +53,8 @@ class Question:
         termios.tcflush(self._terminal, termios.TCIFLUSH)  # what was typed before is no answer
         self._loop.watch(self._terminal, self._read)
         wait = format_duration(ANSWER_SECONDS)
-        self._write(f"\nagentguard: Paused: {plain(stop.message)} It stops in {wait}.\n")
+        self._write(f"\nagentguard: Paused: {plain(stop.message)}\n")
+        self._write(f"With no answer, the run stops in {wait}.\n")
         self._prompt(stop)
 
     def _prompt(self, stop: Stop) -> None:
@@ -91,6 +92,8 @@ class Question:
             key, old = name.replace("_", "-"), getattr(limits, name)
             try:
                 new = 2 * old if answer in YES else parse_value(key, answer, key)
+                if new is not None and new <= old:
+                    raise ConfigError(f"The new limit must be above {amount(stop.reason, old)}.")
             except ConfigError as error:
                 self._write(f"{plain(str(error))}\n")
                 self._prompt(stop)
