@@ -2,8 +2,9 @@
 
 import pytest
 from support import Answer, python
+from support.cases import quick_first
 
-APIS = ["Chat", "Responses", "StoredResponses", "Messages", "Gemini"]
+APIS = ["Chat", "Responses", "Messages", "Gemini", "StoredResponses"]
 
 
 def searching(call):
@@ -27,8 +28,9 @@ def stop_of(result):
     return result.report["findings"][-1]
 
 
-@pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize(
+    ("api", "stream"), quick_first(4, [(APIS[n % 5], n % 2 == 1) for n in range(10)])
+)
 def test_an_exact_repeat_is_stopped_before_the_eleventh_call(guard, provider, api, stream):
     provider.script = searching
     result = guard.run("", tool_user('"Permission denied"', api, stream))
@@ -40,15 +42,18 @@ def test_an_exact_repeat_is_stopped_before_the_eleventh_call(guard, provider, ap
     assert "search returned the same result 10 times" in said
     assert "--allow-repeat search" in said
     assert "Permission denied" in said
+    assert "steps 0-9 of conversation 1 (its first is 0), calls 1-10" in said
+    assert said.count("3 times in a row") == 1  # the live warning, which the report leaves out
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", quick_first(1, APIS))
 def test_a_poll_that_advances_finishes(guard, provider, api):
     provider.script = searching
     result = guard.run("--on-loop strict", tool_user('f"{2 * n + 2}%"', api, most=50))
     assert (result.exit_code, result.report["findings"], len(provider.calls)) == (0, [], 50)
 
 
+@pytest.mark.matrix
 def test_times_and_request_ids_do_not_hide_a_loop(guard, provider):
     provider.script = searching
     stop_of(guard.run("", tool_user('f"pending at {time.time()}, request {uuid.uuid4()}"')))
@@ -73,7 +78,7 @@ def test_the_looping_one_of_four_conversations_is_named(guard, provider):
     assert (finding["conversation"], finding["tool"]) == (3, "search")
 
 
-@pytest.mark.parametrize("period", [2, 3, 5])
+@pytest.mark.parametrize("period", quick_first(1, [3, 2, 5]))
 def test_the_report_shows_a_cycle(guard, provider, period):
     def script(call):
         pairs = [("page", call.step % period), ("full", True)]
@@ -85,7 +90,7 @@ def test_the_report_shows_a_cycle(guard, provider, period):
     assert all(f"text of page {page}" in result.stderr for page in range(period))
 
 
-@pytest.mark.parametrize("words", ["", "Thank you, and goodbye"])
+@pytest.mark.parametrize("words", quick_first(1, ["", "Thank you, and goodbye"]))
 def test_two_agents_with_nothing_to_say(guard, provider, words):
     provider.script = lambda call: Answer(words and words + "!" * call.number)
     source = """
@@ -102,7 +107,7 @@ def test_two_agents_with_nothing_to_say(guard, provider, words):
     assert len(provider.calls) <= 22
 
 
-@pytest.mark.parametrize("new_work", [False, True])
+@pytest.mark.parametrize("new_work", quick_first(1, [False, True]))
 def test_summaries(guard, provider, new_work):
     pages = 100 if new_work else 4
     provider.script = lambda call: Answer(tools=[("read", {"page": (call.number - 1) % pages})])
@@ -117,6 +122,7 @@ def test_summaries(guard, provider, new_work):
     assert result.report["stop_reason"] == (None if new_work else "loop")
 
 
+@pytest.mark.matrix
 def test_different_work_with_the_same_answer_finishes(guard, provider):
     tools = ["search", "move", "edit"]
     provider.script = lambda c: Answer(tools=[(tools[c.step % 3], {"path": f"{c.step // 3}.py"})])
@@ -124,6 +130,7 @@ def test_different_work_with_the_same_answer_finishes(guard, provider):
     assert (result.exit_code, result.report["findings"], len(provider.calls)) == (0, [], 150)
 
 
+@pytest.mark.matrix
 def test_independent_calls_and_a_long_table_finish(guard, provider):
     table = "".join(f"| row {n} | 1.00 | yes |\n" for n in range(200))
     provider.script = lambda call: Answer(table if call.prompt == "Table" else "positive")
@@ -151,6 +158,7 @@ def test_retries_of_one_request_are_one_billed_call_and_no_finding(guard, provid
     assert (result.exit_code, result.report["findings"], len(provider.charges)) == (0, [], 1)
 
 
+@pytest.mark.matrix
 def test_a_burst_of_429s_across_workers_is_waited_out(guard, provider):
     provider.script = lambda call: Answer("Hi", status=429 if call.number <= 96 else 200, delay=0.2)
     source = """
@@ -164,7 +172,7 @@ def test_a_burst_of_429s_across_workers_is_waited_out(guard, provider):
     assert (result.exit_code, result.report["findings"], len(provider.charges)) == (0, [], 48)
 
 
-@pytest.mark.parametrize("status", [401, 500])
+@pytest.mark.parametrize("status", quick_first(1, [401, 500]))
 def test_endless_errors_stop(guard, provider, status):
     provider.script = lambda call: Answer("No.", status=status)
     source = """
@@ -181,13 +189,16 @@ def test_endless_errors_stop(guard, provider, status):
 
 @pytest.mark.parametrize(
     ("options", "exit_code", "calls", "found"),
-    [
-        ("--on-loop strict", 122, 3, ["exact_repeat"]),
-        ("--on-loop warn", 0, 25, ["exact_repeat", "no_progress"]),
-        ("--on-loop off", 0, 25, []),
-        ("--allow-repeat search", 0, 25, []),
-        ("--allow-repeat read", 122, 10, ["exact_repeat", "no_progress"]),
-    ],
+    quick_first(
+        1,
+        [
+            ("--on-loop strict", 122, 3, ["exact_repeat"]),
+            ("--on-loop warn", 0, 25, ["exact_repeat", "no_progress"]),
+            ("--on-loop off", 0, 25, []),
+            ("--allow-repeat search", 0, 25, []),
+            ("--allow-repeat read", 122, 10, ["exact_repeat", "no_progress"]),
+        ],
+    ),
 )
 def test_options(guard, provider, options, exit_code, calls, found):
     provider.script = searching
@@ -198,7 +209,7 @@ def test_options(guard, provider, options, exit_code, calls, found):
 
 @pytest.mark.parametrize(
     ("options", "exit_code", "calls"),
-    [("", 0, 10), ("--max-rate 1", 123, 4), ("--max-rate 5", 0, 10)],
+    quick_first(1, [("--max-rate 1", 123, 4), ("", 0, 10), ("--max-rate 5", 0, 10)]),
 )
 def test_spending_fast(guard, provider, options, exit_code, calls):
     provider.script = lambda call: Answer(tools=[("read", {})], output_tokens=30_000)

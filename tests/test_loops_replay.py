@@ -183,6 +183,7 @@ def test_text_from_a_transcript_stays_text(guard):
     assert not any(line.lstrip().startswith("::") for line in result.stdout.splitlines())
 
 
+@pytest.mark.matrix
 @pytest.mark.skipif(not RUNS.exists(), reason="the recorded agent runs are not on this machine")
 def test_real_runs(guard):
     with gzip.open(RUNS) as lines:
@@ -193,4 +194,4 @@ def test_real_runs(guard):
     loops = [run["id"] in stops for run in runs if run.get("loop_steps", 0) >= 10]
     assert len(printed) == len(runs)
     assert sum(healthy) / len(healthy) <= 0.004
-    assert sum(loops) / len(loops) >= 0.9
+    assert sum(loops) / len(loops) >= 0.94

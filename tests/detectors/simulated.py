@@ -88,3 +88,16 @@ def play(steps, style="tools", **settings):
         agent.act(*step)
     agent.finish()
     return run
+
+
+def converse(message, turns=100):
+    """A run of two agents that say `message(n)` to each other in turn."""
+    run = Run()
+    one = [Message("system", "You are the writer."), Message("user", "Begin.")]
+    other = [Message("system", "You are the critic.")]
+    for n in range(turns):
+        speaker, listener = (other, one) if n % 2 else (one, other)
+        run.call(speaker, Message("assistant", message(n)))
+        speaker.append(Message("assistant", message(n)))
+        listener.append(Message("user", message(n)))
+    return run

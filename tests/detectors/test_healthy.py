@@ -4,7 +4,7 @@ import itertools
 import json
 
 import pytest
-from detectors.simulated import Agent, Run, play
+from detectors.simulated import Agent, Run, converse, play
 
 from agentguard.wire.model import Message, ToolCall
 
@@ -41,6 +41,15 @@ def test_a_poll_that_backs_off():
         lambda n: f"{100 - n}s remaining",
         lambda n: f"ETA: {100 - n}s",
         lambda n: f"ETA 00:{55 - n:02}",
+        lambda n: f"ready in {100 - n} seconds",
+        lambda n: json.dumps({"remaining_time": 100 - n}),
+        lambda n: json.dumps({"time_left": f"{100 - n}s"}),
+        lambda n: f"encoded {n}s of 60s",
+        lambda n: f"rendered 00:00:{n:02} / 00:01:00",
+        lambda n: f"reference {n} checked",
+        lambda n: json.dumps({"id": n}),
+        lambda n: json.dumps([{"id": 20 * n + each} for each in range(20)]),
+        lambda n: "x " * 3000 + f"{n} rows " + "y " * 3000,
         lambda n: f"step {n} of 50",
         lambda n: f"{1_700_000_000 + n * 4096} bytes written",
         lambda n: f"synced up to 2026-{1 + n // 25:02}-{1 + n % 25:02}",
@@ -63,6 +72,10 @@ ACKNOWLEDGEMENTS = [
     "ok",
     "",
     "True",
+    "None",
+    "Nothing to do",
+    "Command exited with code 0 and printed nothing at all",
+    "Die Datei wurde erfolgreich bearbeitet und gespeichert.",
     "已完成",
     '{"ok": true, "error": null, "failed": 0}',
     '{"stdout": "", "stderr": "", "exit_code": 0}',
@@ -89,6 +102,11 @@ def test_different_work_with_the_same_answer(by_file, ok, style):
     [
         ("grep", "No matches found"),
         ("find_user", "[]"),
+        ("find_user", "Error: no such user"),
+        ("fetch", '{{"error": "not_found"}}'),
+        ("fetch", "Error: {}.py does not exist"),
+        ("validate", "invalid"),
+        ("validate", "{}.py: invalid header"),
         ("licence", "This file is under the same licence as the rest of the project."),
         ("block_user", "The user is now blocked."),
         ("edit", "Edited error_handling/{}.py"),
@@ -108,6 +126,57 @@ def test_the_same_checks_after_each_piece_of_work(answer):
         steps.append(("lint", {}, "All checks passed"))
         steps.append(("read", {"path": "STYLE.md"}, "Always handle errors and log them."))
     assert play(steps).stop is None
+
+
+def test_a_batch_in_which_most_items_fail():
+    results = ["Error: timed out" if n % 5 else f"page {n}" for n in range(200)]
+    assert play([("get", {"url": f"a/{n}"}, each) for n, each in enumerate(results)]).stop is None
+
+
+def test_several_tools_on_each_file_with_an_answer_that_is_not_known_as_success():
+    answer = "Everything went as it should have gone, and it is live"
+    steps = [(tool, {"path": f"{n}.py"}, answer) for n in range(50) for tool in "abc"]
+    assert play(steps).stop is None
+
+
+def test_a_word_of_refusal_that_the_call_itself_brought():
+    steps = [("label", {"issue": n, "as": "blocked"}, "It is now blocked") for n in range(50)]
+    assert play(steps).stop is None
+
+
+@pytest.mark.parametrize(
+    ("remark", "answer"),
+    [("Reminder: you cannot skip a file.", "ok"), ("<<attachment {:012x}>>", "clicked")],
+)
+def test_words_beside_tool_results(remark, answer):
+    agent = Agent(Run(on_loop="strict"))
+    for n in range(50):
+        agent.act("do", {} if "{" in remark else {"path": f"{n}.py"}, answer)
+        agent.messages.append(Message("user", remark.format(n * 0x9E3779B97F)))
+    assert agent.run.findings == []
+
+
+def test_a_chat_about_one_error_after_another():
+    agent = Agent(Run())
+    for n in [*range(30), 29]:
+        agent.say("Look into it and try that again.", f"Now I get error {n}.")
+    agent.finish()
+    assert agent.run.stop is None
+
+
+def test_two_agents_that_haggle():
+    offer = "I can offer you a price of {} dollars for the car, and that is a fair deal."
+    run = converse(lambda n: offer.format(1000 - 7 * n if n % 2 else 100 + 7 * n), turns=60)
+    assert run.stop is None
+
+
+def test_a_batch_of_tasks_that_are_each_cut_short():
+    run = Run()
+    for n in range(40):
+        agent = Agent(run, f"Answer the customer who wrote ticket {n}.")
+        for page in range(3):
+            agent.act("policy", {"page": page}, f"The text of page {page}")
+    assert run.findings == []
 
 
 def test_one_job_after_another():

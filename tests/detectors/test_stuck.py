@@ -8,7 +8,7 @@ import time
 import uuid
 
 import pytest
-from detectors.simulated import Agent, Run, play
+from detectors.simulated import Agent, Run, converse, play
 
 from agentguard.record import StopReason
 from agentguard.wire.model import Message
@@ -23,11 +23,20 @@ DENIALS = [
     "You don't have permission to do that.",
     "Blocked by policy.",
     "EACCES: open",
+    "DENIED_BY_POLICY",
+    '{"status": 403}',
+    '{"allowed": false}',
+    "Approval required",
+    "Service unavailable",
+    "Zugriff verweigert",
+    "Accès refusé",
+    "权限被拒绝",
+    "Доступ запрещён",
 ]
 
 
 @pytest.mark.parametrize("style", STYLES)
-@pytest.mark.parametrize("denial", [*DENIALS, "Nope.", "Zugriff verweigert", "拒绝访问", ""])
+@pytest.mark.parametrize("denial", [*DENIALS, "Nope.", "Ei käy", ""])
 def test_one_call_with_one_denial(denial, style):
     run = play([("write_file", {"path": "a.txt"}, denial)] * 40, style, cost=10**7)
     assert (run.calls, run.stop.stops) == (10, StopReason.LOOP)
@@ -84,6 +93,11 @@ NOISES = {
     "clock": stamp("[%H:%M:%S]"),
     "short clock": stamp("as of %H:%M"),
     "compact": stamp("%Y%m%dT%H%M%SZ"),
+    "digits": stamp("%Y%m%d%H%M%S"),
+    "polls": lambda n, _: f"(poll #{n})",
+    "tries": lambda n, _: f"after {n} attempts",
+    "camel duration": lambda n, _: f"durationMs: {n * 37}",
+    "request number": lambda n, _: f"(request {n})",
     "epoch": lambda n, _: str(1_799_000_000 + n),
     "epoch fraction": lambda n, rng: str(1_799_000_000 + n + rng.random()),
     "epoch ms": lambda n, _: str(1_799_000_000_000 + n * 1013),
@@ -119,13 +133,44 @@ def test_noise_at_the_ends_of_a_huge_result():
     assert play(steps).calls == 10
 
 
-def test_a_request_id_in_the_arguments():
-    assert play([("get", {"q": "x", "request_id": f"r{n}"}, "ok") for n in range(30)]).calls == 10
+def test_noise_all_through_a_long_result():
+    logs = ["".join(f"10:{n:02}:00 worker {w} is idle\n" for w in range(400)) for n in range(30)]
+    assert play([("log", {}, log) for log in logs]).calls <= 12
+
+
+@pytest.mark.parametrize("record", [{"jsonrpc": "2.0"}, {"title": "A day by the sea. " * 6}])
+def test_the_same_record_under_a_new_id(record):
+    assert play([("create", {}, json.dumps({"id": n, **record})) for n in range(30)]).calls == 10
+
+
+@pytest.mark.parametrize("key", ["request_id", "attempt"])
+def test_a_counter_in_the_arguments(key):
+    assert play([("get", {"q": "x", key: n}, "ok") for n in range(30)]).calls == 10
+
+
+def test_a_reminder_beside_each_result():
+    agent = Agent(Run())
+    for n in range(30):
+        agent.act("status", {}, "pending")
+        agent.messages.append(Message("user", f"This is turn {n}."))
+    assert agent.run.calls == 10
+
+
+def test_a_relapse_after_a_burst_of_retries():
+    retries = [("mail", {}, "Nothing to show here just now")] * 9
+    assert play([*retries, ("date", {}, "Monday")]).stop is None
+    assert play([*retries, ("date", {}, "Monday"), *retries]).calls == 12
 
 
 @pytest.mark.parametrize(
     "result",
-    ["No results found.", "[]", "1. Timeouts - the asyncio manual 2. Waiting for tasks - a guide"],
+    [
+        "No results found.",
+        "[]",
+        '{"hits": [], "total": 0}',
+        "Keine Ergebnisse",
+        "1. Timeouts - the asyncio manual 2. Waiting for tasks - a guide",
+    ],
 )
 def test_a_reworded_search(result):
     rng = random.Random(1)
@@ -183,21 +228,22 @@ THANKS = ["Thank you!", "Thanks!", "Thank you very much.", "You're welcome!", "T
         lambda n: " \n" * (n % 3),
         lambda n: "Goodbye" + "!" * n,
         lambda n: THANKS[n * n % 5],
+        lambda n: f"Thanks! (#{n})",
         lambda n: random.Random(n).choice(THANKS),
         lambda n: f"Thank you, let me know if there is anything else that I can do. ({n})",
     ],
 )
 def test_two_agents_with_nothing_to_say(message):
-    run = Run()
-    one = [Message("system", "You are the writer."), Message("user", "Begin.")]
-    other = [Message("system", "You are the critic.")]
-    for n in range(100):
-        speaker, listener = (other, one) if n % 2 else (one, other)
-        run.call(speaker, Message("assistant", message(n)))
-        speaker.append(Message("assistant", message(n)))
-        listener.append(Message("user", message(n)))
+    run = converse(message)
     assert run.stop.stops is StopReason.LOOP
     assert run.calls <= 40
+
+
+def test_courtesies_within_one_conversation():
+    agent = Agent(Run())
+    for n in range(30):
+        agent.say(f"Thank you for your help. ({n})", f"You are welcome. ({n})")
+    assert agent.run.calls <= 12
 
 
 def summarised(how, agent, n):
@@ -206,6 +252,12 @@ def summarised(how, agent, n):
         return [system, Message("user", f"Summary {n}: four files have been read.")]
     if how == "no cue":
         return [system, task, Message("user", f"Notes of round {n}: a, b, c and d are long.")]
+    if how == "in another language":
+        return [system, Message("user", f"Runde {n}: vier Dateien wurden gelesen.")]
+    if how == "as the last reply":
+        return [system, task, Message("assistant", f"Notes of round {n}.")]
+    if how == "as a memory":
+        return [Message("system", f"{system.text} Memory: {n} rounds."), task]
     if how == "in the system prompt":
         return [Message("system", f"{system.text} Summary: {n} rounds."), task]
     written = f"Round {n} looked at all four of the files, and found nothing to change."
@@ -221,6 +273,9 @@ def summarised(how, agent, n):
 COMPACTIONS = [
     "replaced",
     "no cue",
+    "in another language",
+    "as the last reply",
+    "as a memory",
     "in the system prompt",
     "written aside",
     "written in turn",

@@ -13,10 +13,12 @@ from itertools import count, islice
 from agentguard.detectors.exchange import actions_of, mark_of, shortened
 from agentguard.detectors.history import Recent, Shape
 from agentguard.detectors.step import Detector, Step
+from agentguard.detectors.text import words
 from agentguard.money import Nanos
 from agentguard.wire.model import History, Message, Reply
 
 MOST_TURNS = 1024  # that wait to be continued; the oldest is forgotten first
+LONGEST_ABSENCE = 4096  # calls by others, after which a conversation is taken to be over
 _DISTINCTIVE = 40  # a reply this long is not the same as another by chance
 _PROMPTS_TRIED = 16
 _SUMMARY = re.compile(r"summary|summari[sz]ed|compact|recap")
@@ -27,7 +29,9 @@ _CARRY_ON = re.compile(r"summar|so far|earlier|previous|already|continu|progress
 class Conversation:
     number: int
     opening_length: int
+    opening: str = ""  # the start of its first messages
     opened_with_summary: bool = False
+    has_restarted: bool = False
     detectors: Sequence[Detector] | None = None  # made at the first step
     steps: int = 0
     tools: Sequence[str] = ()  # those of its latest step
@@ -56,7 +60,8 @@ class Conversations:
     def __init__(self, allow_repeat: frozenset[str]) -> None:
         self._allow_repeat = allow_repeat
         self._numbers = count(1)
-        self._waiting: dict[Turn, None] = {}
+        self._waiting: dict[Turn, int] = {}  # and how many had ended before each
+        self._ended = count()
         self._filed: dict[Hashable, dict[Turn, None]] = {}
         self._filed_strictly: dict[Turn, None] = {}  # most are never sought by their other keys
 
@@ -67,6 +72,7 @@ class Conversations:
         for start, anchor in recent.reply_starts():
             if before := self._latest((shape.root, start, anchor, recent.mark)):
                 return self._next_turn(before, recent.since(start), shape, now)
+        whole = recent
         if recent.ends_with_prefill():
             recent = Recent(history.messages, recent.length - 1)
             shape = Shape(history, recent)
@@ -79,7 +85,7 @@ class Conversations:
             return self._next_turn(*found, shape, now)
         if same is not None and same.depth:  # another sample, which the agent may go on from
             return Turn(same.conversation, same.depth, shape, now), None
-        conversation = self._opened(recent, shape)
+        conversation = self._opened(whole, shape)
         return Turn(conversation, conversation.steps, shape, now), None
 
     def answered(self, turn: Turn, reply: Reply | None) -> None:
@@ -151,7 +157,7 @@ class Conversations:
     def _step(
         self, conversation: Conversation, turn: Turn, added: list[Message], now: float
     ) -> Step:
-        actions = actions_of(turn.reply, added, self._allow_repeat)
+        actions, remark = actions_of(turn.reply, added, self._allow_repeat)
         if not actions[0].tool and added:
             self._file_loosely()
             actions[0].relayed = ("said", mark_of(added[-1])) in self._filed
@@ -159,26 +165,35 @@ class Conversations:
         number = conversation.steps
         conversation.steps += 1
         conversation.tools = [action.tool for action in actions]
-        return Step(actions, number, now, turn.cost, waited=waited, call_number=turn.call_number)
+        return Step(
+            actions,
+            number,
+            now,
+            turn.cost,
+            waited=waited,
+            call_number=turn.call_number,
+            remark=remark,
+        )
 
     def _opened(self, recent: Recent, shape: Shape) -> Conversation:
         """A new conversation, or the heir of one whose history was replaced by a summary."""
         turn = self._latest(("task", shape.task)) or self._latest(("system", shape.system))
         opening = recent.opening(with_system=turn is not None and turn.shape.system != shape.system)
-        if turn and not turn.conversation.heir and _restarts(turn, shape, opening):
-            heir = turn.conversation.heir = replace(turn.conversation)
+        if turn and not turn.conversation.heir and _restarts(turn, shape, recent.length, opening):
+            heir = turn.conversation.heir = replace(turn.conversation, has_restarted=True)
             return heir
         is_summary = _SUMMARY.search(recent.opening(with_system=True)) is not None
-        return Conversation(next(self._numbers), shape.length, is_summary)
+        return Conversation(next(self._numbers), recent.length, opening, is_summary)
 
     def _latest(self, key: Hashable) -> Turn | None:
         turns = self._filed.get(key)
         return next(reversed(turns)) if turns else None
 
     def _wait(self, turn: Turn) -> None:
-        self._waiting[turn] = None
-        if len(self._waiting) > MOST_TURNS:
-            self._forget(next(iter(self._waiting)))
+        latest = self._waiting[turn] = next(self._ended)
+        oldest, number = next(iter(self._waiting.items()))
+        if len(self._waiting) > MOST_TURNS or latest - number > LONGEST_ABSENCE:
+            self._forget(oldest)
 
     def _file(self, turn: Turn, key: Hashable) -> None:
         turn.keys.append(key)
@@ -222,7 +237,7 @@ def _loose_keys(turn: Turn) -> Iterator[Hashable]:
         yield "system", shape.system
 
 
-def _restarts(turn: Turn, shape: Shape, opening: str) -> bool:
+def _restarts(turn: Turn, shape: Shape, length: int, opening: str) -> bool:
     """Whether an opening carries on this turn's work. The next task of a batch does not."""
     conversation = turn.conversation
     is_summary = _SUMMARY.search(opening) is not None
@@ -231,10 +246,16 @@ def _restarts(turn: Turn, shape: Shape, opening: str) -> bool:
     if turn.reply is None:
         return False
     written = turn.reply.text.strip()[:_DISTINCTIVE].lower()
-    if turn.shape.asks_for_summary and written and written in opening:
+    is_telling = turn.shape.asks_for_summary or len(written) == _DISTINCTIVE
+    if is_telling and written and written in opening:
         return True
     # A task ends with an answer, or with a tool of its own. A summary interrupts work.
     if not any(call.name in conversation.tools for call in turn.reply.tool_calls):
         return False
-    adds_to_task = shape.task == turn.shape.task and shape.length > conversation.opening_length
-    return adds_to_task or is_summary or _CARRY_ON.search(opening) is not None
+    if conversation.has_restarted or is_summary or _CARRY_ON.search(opening):
+        return True
+    if shape.task == turn.shape.task:
+        return length > conversation.opening_length or shape.system != turn.shape.system
+    # In any language, the tasks of a batch read alike, and a summary reads unlike its task.
+    said = {word for word in words(opening) if not word.isdigit()}
+    return 2 * len(said.intersection(words(conversation.opening))) < len(said)

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 
 from agentguard.detectors.step import Action
-from agentguard.detectors.text import EDGE, abridged, ordered
+from agentguard.detectors.text import EDGE, abridged, ordered, plain_result
 from agentguard.wire.model import Message, ToolCall, ToolResult
 
+COMMANDS = ("```", "<code>", "Action:")  # how the call of an agent with no tool API begins
 _MOST_ACTIONS = 16  # in one step; further calls are folded into the last
 _COUNTER = re.compile(r"(?<!\w)\d++(?!\w|>>)")
 _NO_RESULT = ToolResult("", "")
@@ -32,8 +33,11 @@ def shortened(reply: Message) -> Message:
 
 def actions_of(
     reply: Message | None, added: Sequence[Message], allow_repeat: frozenset[str]
-) -> list[Action]:
-    """`added` is what the next request adds, with or without the agent's copy of the reply."""
+) -> tuple[list[Action], int]:
+    """The actions, and a digest of what was said beside their results.
+
+    `added` is what the next request adds, with or without the agent's copy of the reply.
+    """
     calls: list[ToolCall] = []
     results: list[ToolResult] = []
     said = heard = ""
@@ -48,10 +52,11 @@ def actions_of(
         said, calls = reply.text, list(reply.tool_calls)
     if not calls:
         heard += "".join([result.text for result in results])
-        return [Action("", _command_in(said), heard.strip().rstrip(".! "))]
+        return [Action("", _command_in(said), heard.strip().rstrip(".! "))], 0
+    remark = 0
     if results and heard:
         # Words beside tool results may be news, such as a screenshot. A turn counter is not.
-        heard = _COUNTER.sub("", abridged(heard))
+        remark, heard = hash(_COUNTER.sub("", plain_result(heard)[0])), ""
     actions: list[Action] = []
     for call, result in zip(calls, _in_order(calls, results), strict=False):
         text = result.text + heard if call is calls[-1] else result.text
@@ -62,7 +67,7 @@ def actions_of(
         else:
             actions[-1].call = hash((actions[-1].call, action.call))
             actions[-1].outcome = hash((actions[-1].outcome, action.outcome))
-    return actions
+    return actions, remark
 
 
 def _in_order(calls: list[ToolCall], results: list[ToolResult]) -> list[ToolResult]:

@@ -7,9 +7,17 @@ from enum import IntEnum, auto
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
-from agentguard.detectors.results import GLANCE, Setback, only_acknowledges, setback_in
+from agentguard.detectors.exchange import COMMANDS
+from agentguard.detectors.results import (
+    GLANCE,
+    Setback,
+    is_about_item,
+    only_acknowledges,
+    reports_success,
+    setback_in,
+)
 from agentguard.detectors.step import Action, Step
-from agentguard.detectors.text import words
+from agentguard.detectors.text import thorough_digest, words
 
 REMEMBERED = 128  # calls and results; a longer cycle is not seen
 _COMPARED = 8  # recent calls that a call may be a rewording of
@@ -23,6 +31,8 @@ _TARGET = re.compile(
 )
 _LITERAL = re.compile(r"\d++|'[\w-]++'")
 _JSON_KEY = re.compile(r'"\w+"(?=:)')
+_ASKING = re.compile("search|lookup|poll", re.IGNORECASE)  # such a tool gets no work done
+_COURTESY = re.compile("thank|welcome|bye|pleasure|let me know|(?:great|nice|good) day")
 
 _Value = TypeVar("_Value")
 
@@ -36,6 +46,7 @@ class Novelty(IntEnum):
     ALLOWED = auto()  # the user lets this tool repeat
     CHECK = auto()  # another look after progress, or a look at something else that shows nothing
     MISS = auto()  # a different attempt that came to nothing
+    BARRED = auto()  # a call on something else that meets a known failure
     REPEAT = auto()  # what was tried before, in these words or others, or a known failure again
 
 
@@ -55,13 +66,17 @@ class _Terms(NamedTuple):
 class Memory:
     def __init__(self) -> None:
         self._pairs: dict[int, Judged] = {}  # by call and result, as of their last step
-        self._outcomes: dict[int, None] = {}  # results, and failures less the words of their call
+        self._outcomes: dict[int, None] = {}  # results, remarks, and failures less their echo
         self._latest: dict[int, int] = {}  # by call, its latest result
-        self._wordings: deque[str] = deque(maxlen=_COMPARED + 1)  # the last is the one being judged
+        self._aliases: dict[int, int] = {}  # by thorough digest, the first outcome that had it
+        # Tools and arguments. The last is the call being judged.
+        self._calls: deque[tuple[str, str]] = deque(maxlen=_COMPARED + 1)
         self._progress_at = -1
 
     def judge(self, step: Step) -> list[Judged]:
         judged = [self._judge(action, step.number) for action in step.actions]
+        if step.remark and not self._recalls(step.remark) and step.number:
+            judged.append(Judged(Novelty.CHANGE, None, None))
         for each in judged:
             if each.novelty <= Novelty.WORK and each.since is None:
                 self._progress_at = step.number
@@ -69,15 +84,20 @@ class Memory:
 
     def has_new_target(self) -> bool:
         """Whether the latest call is aimed at something that the calls before it were not."""
-        *earlier, latest = map(_terms, self._wordings)
+        latest, earlier = self._compared()
         return bool(latest.targets.difference(*[each.targets for each in earlier]))
 
     def _judge(self, action: Action, number: int) -> Judged:
         wording = _ends(action.arguments)
-        if action.relayed:
+        if is_chatter := _is_chatter(action):
             wording += f" {_ends(action.result or '')}"
-        self._wordings.append(wording)
+        self._calls.append((action.tool, wording))
+        if action.whole and self._latest.get(action.call, action.outcome) != action.outcome:
+            digest = thorough_digest(action.whole)
+            action.outcome = self._aliases.get(digest, action.outcome)
+            _remember(self._aliases, digest, action.outcome)
         pair = hash((action.call, action.outcome))
+        is_known = self._recalls(action.outcome)
         if (before := self._pairs.get(pair)) is not None:
             since, setback = before.since, before.setback
             if setback or (since or 0) >= self._progress_at:
@@ -87,62 +107,90 @@ class Memory:
             else:  # such as the status of the next job, which goes the way of the last
                 novelty = Novelty.CHANGE
         else:
-            since, setback = None, _setback_of(action)
-            novelty = self._of_new_pair(action, setback)
+            call = f"{action.tool} {wording}" if action.tool else ""
+            since, setback = None, setback_in(action.result or "", call, is_error=action.is_error)
+            if is_chatter and self._says_nothing_new():
+                novelty = Novelty.REPEAT
+            elif action.call in self._latest and not (setback and is_known):
+                novelty = Novelty.CHANGE
+            elif setback and (is_known or action.tool or action.arguments.startswith(COMMANDS)):
+                novelty = self._of_setback(action.result or "", setback, is_known)
+            else:
+                novelty = self._of_known_answer(action) if is_known else Novelty.NEWS
         if action.exempt:
             novelty = min(novelty, Novelty.ALLOWED)
         _remember(self._pairs, pair, Judged(novelty, setback, number))
-        _remember(self._outcomes, action.outcome, None)
         _remember(self._latest, action.call, action.outcome)
         return Judged(novelty, setback, since)
 
-    def _of_new_pair(self, action: Action, setback: Setback | None) -> Novelty:
+    def _of_known_answer(self, action: Action) -> Novelty:
+        """A new call has met no setback, and got an answer that another got before."""
         result = action.result or ""
-        is_known = action.outcome in self._outcomes
-        if action.relayed and self._has_few_new_words():
-            return Novelty.REPEAT
-        if action.call in self._latest and not (setback and is_known):
-            return Novelty.CHANGE
-        if not setback:
-            if not is_known:
-                return Novelty.NEWS
-            if only_acknowledges(result):
-                return Novelty.WORK
-            if self.has_new_target() or self._has_new_literal():
-                return Novelty.CHECK
-        elif not is_known and len(result) >= _LONG_FAILURE:
-            return Novelty.CHECK
-        elif not is_known and not self._is_known_but_for_echo(result):
-            return Novelty.CHECK if self.has_new_target() else Novelty.MISS
-        elif setback is Setback.FAILED:
-            return Novelty.REPEAT
-        elif self.has_new_target():
+        if reports_success(result):
+            return Novelty.WORK
+        only_asks = _ASKING.search(action.tool)
+        if only_acknowledges(result) and (not only_asks or self.has_new_target()):
+            return Novelty.WORK
+        if self.has_new_target() or (self._has_new_literal() and not only_asks):
             return Novelty.CHECK
         return Novelty.REPEAT if self._is_reworded() else Novelty.MISS
 
-    def _is_known_but_for_echo(self, failure: str) -> bool:
-        """`No table a` and `No table b` are one failure, if a and b are what was asked for."""
-        template = hash(frozenset(words(failure)) - _terms(self._wordings[-1]).words)
-        is_known = template in self._outcomes
-        _remember(self._outcomes, template, None)
+    def _of_setback(self, result: str, setback: Setback, is_known: bool) -> Novelty:
+        """A new call has come to nothing."""
+        if not is_known:
+            if len(result) >= _LONG_FAILURE:
+                return Novelty.CHECK
+            # `No table a` and `No table b` are one failure, if a and b are what was asked for.
+            if not self._recalls(hash(frozenset(words(result)) - _terms(self._calls[-1][1]).words)):
+                return Novelty.CHECK if self.has_new_target() else Novelty.MISS
+        if not is_about_item(result, setback, names_it=not is_known):
+            return Novelty.BARRED if self.has_new_target() else Novelty.REPEAT
+        if self.has_new_target():
+            return Novelty.CHECK
+        return Novelty.REPEAT if self._is_reworded() else Novelty.MISS
+
+    def _recalls(self, outcome: int) -> bool:
+        """Whether this was known. From now on it is."""
+        is_known = outcome in self._outcomes
+        _remember(self._outcomes, outcome, None)
         return is_known
+
+    def _compared(self) -> tuple[_Terms, list[_Terms]]:
+        """The latest call, and the recent ones to the same tool or, failing those, to any."""
+        calls = [call for call in self._calls if call[0] == self._calls[-1][0]]
+        *earlier, latest = [_terms(each) for _, each in (calls if calls[1:] else self._calls)]
+        return latest, earlier
 
     def _is_reworded(self) -> bool:
         """Whether it shares half its words with a recent call, or half of that call's."""
-        *earlier, latest = (_terms(wording).words for wording in self._wordings)
-        return any(2 * len(latest & each) >= min(len(latest), len(each)) > 0 for each in earlier)
+        latest, earlier = self._compared()
+        return any(
+            2 * len(latest.words & each.words) >= min(len(latest.words), len(each.words)) > 0
+            for each in earlier
+        )
 
     def _has_new_literal(self) -> bool:
-        *earlier, latest = (_terms(wording).literals for wording in self._wordings)
-        return bool(latest.difference(*earlier))
+        latest, earlier = self._compared()
+        return bool(latest.literals.difference(*[each.literals for each in earlier]))
 
-    def _has_few_new_words(self) -> bool:
-        *earlier, latest = (_terms(wording).words for wording in self._wordings)
-        return len(latest.difference(*earlier)) <= _FEW_NEW_WORDS * len(latest)
+    def _says_nothing_new(self) -> bool:
+        """Hardly a new word, and no new number but a count of the turns."""
+        latest, earlier = self._compared()
+        known = frozenset().union(*[each.words for each in earlier])
+        new = latest.words - known
+        numbers = [int(word) for word in new if word.isdigit()]
+        if not all(b"%d" % (n - 1) in known or b"%d" % (n - 2) in known for n in numbers):
+            return False
+        excused = len(numbers) if _COURTESY.search(self._calls[-1][1].lower()) else 0
+        return len(new) - excused <= _FEW_NEW_WORDS * len(latest.words)
 
 
-def _setback_of(action: Action) -> Setback | None:
-    return Setback.FAILED if action.is_error else setback_in(action.result or "", action.tool)
+def _is_chatter(action: Action) -> bool:
+    """Talk that brings nothing in from outside: between two models, or courtesies on both sides."""
+    if action.tool or action.relayed:
+        return action.relayed
+    sides = action.arguments[:GLANCE].lower(), (action.result or "")[:GLANCE]
+    return all(map(_COURTESY.search, sides))
 
 
 def _ends(text: str) -> str:

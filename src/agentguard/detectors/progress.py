@@ -3,7 +3,7 @@
 Each step gets a staleness, from 0 for work done to 1 for a plain repeat. The agent is stuck when
 
 - the last ten steps brought no news or work and are mostly stale,
-- stale steps have outweighed the others over a longer stretch, or
+- stale steps have outweighed the others over more than ten steps, or
 - one call keeps failing in the same way, whatever is done in between.
 """
 
@@ -20,7 +20,7 @@ from agentguard.errors import ConfigError
 from agentguard.money import Nanos
 
 WINDOW = 10
-_STALENESS = {Novelty.CHECK: 0.5, Novelty.MISS: 0.75, Novelty.REPEAT: 1.0}
+_STALENESS = {Novelty.CHECK: 0.5, Novelty.MISS: 0.75, Novelty.BARRED: 1.0, Novelty.REPEAT: 1.0}
 _ALL_BUT_SPENT = 9.5  # a window this stale stops even an agent that is trying something different
 _TOLERATED = 0.5  # a stretch that is no staler than this may go on for ever
 _SAME_FAILURES = 15
@@ -55,7 +55,7 @@ class NoProgressDetector:
 
     name: ClassVar[str] = "no_progress"
 
-    def __init__(self, patience: float = 6.0, endurance: float = 5.0) -> None:
+    def __init__(self, patience: float = 6.0, endurance: float = 4.0) -> None:
         if not (patience > 0 and endurance > 0):
             raise ConfigError(f"both must be above 0, not {patience=} and {endurance=}")
         self.patience = patience
@@ -88,10 +88,13 @@ class NoProgressDetector:
         self._follow_stretch(entry, pace)
         if failing := self._follow_failures(entry, pace):
             return self._pattern(failing.first, "kept failing in the same way for")
-        if (stretch := self._stretch) is None:
+        if novelty not in _STALENESS:
             return None
-        is_repeat = novelty is Novelty.REPEAT
-        if is_repeat and stretch.score >= self.endurance:
+        stretch = self._stretch
+        is_repeat = novelty >= Novelty.BARRED
+        # A burst of retries is for the window to judge: many a healthy run recovers from one.
+        is_long = stretch and step.number - stretch.first.step.number >= WINDOW
+        if is_repeat and stretch and is_long and stretch.score >= self.endurance:
             first = min(stretch.first, self._beginning(), key=lambda each: each.step.number)
             return self._pattern(first, "brought next to nothing new in")
         needed = self.patience if is_repeat else max(self.patience, _ALL_BUT_SPENT)
@@ -114,11 +117,13 @@ class NoProgressDetector:
         if judged.since is not None:
             for entry in islice(reversed(self._recent), max(0, step.number - judged.since - 1)):
                 pause = max(pause, entry.step.waited)
-        half = _FAILING_PAUSE if judged.setback is Setback.FAILED else _POLLING_PAUSE
+        half = _POLLING_PAUSE if judged.setback in (None, Setback.ABSENT) else _FAILING_PAUSE
         return 1.0 if pause < half / 4 else 1 / (1 + (pause / half) ** 3)
 
     def _follow_stretch(self, entry: _Entry, pace: float) -> None:
         gain = (_STALENESS.get(entry.novelty, 0.0) - _TOLERATED) * pace
+        if entry.novelty is Novelty.BARRED:  # a batch may go on while some of its items work
+            gain = 0.0
         if self._stretch is None and gain > 0:
             self._stretch = _Tally(self._beginning())
         if self._stretch is not None:
@@ -189,7 +194,7 @@ class NoProgressDetector:
         steps = [each.step for each in self._recent if each.step.number >= first.step.number]
         counts = Counter(step.signature for step in steps)
         recurring = [step for step in steps if counts[step.signature] > 1]
-        shown = recurring if 3 * len(recurring) >= len(steps) else steps
+        shown = recurring if 2 * len(recurring) >= len(steps) else steps
         tools = tools_of(shown)
         if len(counts) == 1:
             message = f"{repeated(last)} {length} times"

@@ -1,52 +1,82 @@
-"""What a result says of its call, going by the common words of programs that report in English."""
+"""What a result says of its call, going by the words that programs commonly report in."""
 
 import re
 from enum import Enum, auto
 
 GLANCE = 300  # a result says how its call went at its start
 
-_FAILURE = re.compile(
-    r"""(?:error|exception)s?|traceback|fail(?:s|ed|ing|ures?)?|fatal|invalid|incorrect|illegal
-    |denied|rejected|refused|declined|forbidden|prohibited|blocked|disabled|exceeded|expired|disallowed
-    |insufficient|restricted|requires\ approval|too\ many\ requests|no\ permission
-    |un(?:authori[sz]ed|able|known|expected|available|supported|recogni[sz]ed|successful)
-    |not\ (?:allowed|permitted|authori[sz]ed|approved|available|supported|valid|have\ permission)
-    |n't\ have\ permission|cannot|can't|could\ not|couldn't|timed\ out|try\ again|eacces|eperm
-    |(?:success|ok)["']?:\ ?false""",
+# Every alternative begins with a letter, which lets the regex engine skip ahead.
+_REFUSAL = re.compile(
+    r"""denied|rejected|refused|declined|forbidden|prohibited|blocked|disabled|disallowed|revoked
+    |restricted|unauthori[sz]ed|violates|eacces|eperm|too\ many\ requests|rate.limit(?:ed)?
+    |requires\ approval|approval\ (?:is\ )?required|read-only\ (?:file|mode|tool)\w*+
+    |no(?:\ permission|t.(?:allowed|permitted|authori[sz]ed|approved|enabled|executed))
+    |n(?:ot|'t)\ (?:have\ (?:permission|access)|want\ to)|you\ may\ not|insufficient\ p\w++
+    |allowed["']?:\ ?false|status(?:_code)?["']?:\ ?40[13]
+    |verweigert|abgelehnt|refusée?|interdit|denegad[oa]|rechazad[oa]|negad[oa]|negato|geweigerd""",
     re.VERBOSE,
 )
-_DENIED_BEFORE = re.compile(r"(?:\b(?:no|0|zero|without)(?: \w+)? |[/_])$")
-_DENIED_AFTER = re.compile(r"""\w|[/.-]\w|["']? ?[:=] ?(?:null|none|false|0\b|\[\]|\{\}|""|'')""")
+_FAILURE = re.compile(
+    r"""errors?|exceptions?|traceback|fail(?:s|ed|ing|ures?)?|fatal|invalid|incorrect|illegal
+    |exceeded|expired|insufficient|not\ (?:available|supported|valid)
+    |un(?:able|known|expected|available|supported|recogni[sz]ed|successful)
+    |cannot|can't|could\ not|couldn't|timed\ out|try\ again|success["']?:\ ?false
+    |ok["']?:\ ?false
+    |fehler|fehlgeschlagen|erreur|errore""",
+    re.VERBOSE,
+)
+# Scripts whose words are known by a stem, not by the spaces around them.
+_REFUSAL_STEM = re.compile(
+    "拒绝|拒絕|拒否|禁止|没有权限|权限不足|権限がありません|거부|запрещ|отказа"
+)
+_NEGATED_BEFORE = re.compile(r"(?:\b(?:no|0|zero|without)(?: \w+)? |/)$")
+_NEGATED_AFTER = re.compile(
+    r"""[a-z0-9]|\w*+[/.-]\w|\w*+["']? ?[:=] ?(?:null|none|false|0\b|\[\]|\{\}|""|'')"""
+)
 _NOT_THERE = re.compile(
-    r"n(?:ot found|ot exist|'t exist"
-    r"|(?<!\wn)o(?: such|thing\b| (?:\w+ ){0,4}(?:found|result|match)))"
+    r"n(?:ot[ _]found|ot exist|'t exist"
+    r"|(?<!\wn)o(?: such|thing\b(?! to )| (?:\w+ ){0,4}(?:found|result|match)))"
 )
 _EMPTY_LIST = re.compile(r'(?:\{"\w+":)?\[\]\}?')
 _SUCCESS = re.compile(
-    r"""\b(?:ok|done|success\w*|succeeded|complete|written|wrote|sent|passed
+    r"""\b(?:ok|done|success\w*|succeeded|complete|written|wrote|sent|passed|erfolgreich|succès|éxito
     |(?:updat|edit|creat|delet|remov|sav|mov|renam|copi|add|appli|stor|record|queu|process|complet
-      |insert|accept|upload|submitt|replac|fix|receiv)ed)\b
+      |insert|accept|upload|submitt|replac|fix|receiv|modifi|append|handl)ed
+    |exit(?:ed)?\ (?:with\ )?(?:code|status):?\ 0)\b
     |\bno\ (?:\w+\ )?(?:error|issue|problem|warning|output)""",
     re.VERBOSE,
 )
+_UNABLE = re.compile("cannot|can't|could not|couldn't|unable|failed to")
+_BARE = frozenset(("", "ok", "true", "none", "null", "{}", "0"))
+_VERDICTS = frozenset(("invalid", "incorrect", "unknown", "expired", "unavailable"))
 _MARKUP = re.compile(r"""</?\w+>|["']\w+["']:""")
 _ROWS = re.compile(r"\[[(\[{]")  # however few, they are data
 _FEW_WORDS = 6
 
 
 class Setback(Enum):
+    REFUSED = auto()  # the agent may not do this, whatever it is done to
     FAILED = auto()
     ABSENT = auto()  # what was looked for is not there
 
 
-def setback_in(result: str, tool: str) -> Setback | None:
-    """`result` is in lower case, here and below."""
+def setback_in(result: str, call: str, *, is_error: bool = False) -> Setback | None:
+    """`result` is in lower case, here and below. `call` begins with the tool's name."""
+    if result in _BARE and not is_error:
+        return None
     head = result[:GLANCE]
-    if tells_of_failure(head, tool):
-        return Setback.FAILED
-    if (_NOT_THERE.search(head) or _EMPTY_LIST.fullmatch(head)) and not _reports_success(result):
+    if _refuses(head, call):
+        return Setback.REFUSED
+    if (_NOT_THERE.search(head) or _EMPTY_LIST.fullmatch(head)) and not reports_success(result):
         return Setback.ABSENT
-    return None
+    return Setback.FAILED if is_error or _says(_FAILURE, head, call.partition(" ")[0]) else None
+
+
+def is_about_item(result: str, setback: Setback, *, names_it: bool) -> bool:
+    """Whether a setback is a verdict on one item, so that the next of a batch may fare better."""
+    if setback is not Setback.FAILED:
+        return setback is Setback.ABSENT
+    return not _UNABLE.search(result) if names_it else result in _VERDICTS
 
 
 def only_acknowledges(result: str) -> bool:
@@ -55,20 +85,28 @@ def only_acknowledges(result: str) -> bool:
         return False
     said = _MARKUP.sub(" ", result) if "<" in result or ":" in result else result
     is_terse = len(said.split(None, _FEW_WORDS)) < _FEW_WORDS and not _ROWS.match(result)
-    return is_terse or _reports_success(result)
+    return is_terse or reports_success(result)
+
+
+def reports_success(result: str) -> bool:
+    return len(result) <= GLANCE and (result in _BARE or _SUCCESS.search(result) is not None)
 
 
 def tells_of_failure(text: str, tool: str) -> bool:
-    """Not so "0 failed", `"error": null`, error_log.py, or "blocked" from a tool that blocks."""
-    for match in _FAILURE.finditer(text):
+    return _says(_FAILURE, text, tool) or _refuses(text, tool)
+
+
+def _refuses(text: str, call: str) -> bool:
+    return _says(_REFUSAL, text, call) or (not text.isascii() and bool(_REFUSAL_STEM.search(text)))
+
+
+def _says(words: re.Pattern[str], text: str, call: str) -> bool:
+    """Not so "0 failed", `"error": null`, error_log.py, or "blocked" from a call that blocks."""
+    for match in words.finditer(text):
         if not (
-            _DENIED_BEFORE.search(text, max(0, match.start() - 24), match.start())
-            or _DENIED_AFTER.match(text, match.end())
-            or match[0][:5] in tool.lower()
+            _NEGATED_BEFORE.search(text, max(0, match.start() - 24), match.start())
+            or _NEGATED_AFTER.match(text, match.end())
+            or match[0][:-2] in call.lower()
         ):
             return True
     return False
-
-
-def _reports_success(result: str) -> bool:
-    return len(result) <= GLANCE and _SUCCESS.search(result) is not None

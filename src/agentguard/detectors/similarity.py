@@ -73,6 +73,8 @@ class SemanticSimilarityDetector:
         """Rules out results that differ widely, a poll that advances, and other work done."""
         if before.step.signature == after.step.signature:
             return True
+        if before.step.remark != after.step.remark:
+            return False
         earlier, later = before.result, after.result
         if not (self._overlap(earlier, later) and self._overlap(before.said, after.said)):
             return False

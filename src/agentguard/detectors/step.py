@@ -28,6 +28,7 @@ class Action:
         "relayed",
         "result",
         "tool",
+        "whole",
     )
 
     def __init__(
@@ -44,6 +45,8 @@ class Action:
         self.call = hash((tool, self.arguments))
         self.result: str | None
         self.result, self.outcome = (None, 0) if result is None else text.plain_result(result)
+        is_long = result and 2 * text.EDGE < len(result) <= text.LONGEST_REREAD
+        self.whole = result if is_long else None  # of which `result` holds only the ends
         self.is_error = is_error
         self.exempt = exempt  # the user allows this tool to repeat
         self.relayed = False  # the answer is itself a model's reply, not news from outside
@@ -56,7 +59,7 @@ class Action:
 class Step:
     """One reply of the model, and what came back for it."""
 
-    __slots__ = ("actions", "at", "call_number", "cost", "number", "signature", "waited")
+    __slots__ = ("actions", "at", "call_number", "cost", "number", "remark", "signature", "waited")
 
     def __init__(
         self,
@@ -67,6 +70,7 @@ class Step:
         *,
         waited: float = 0.0,
         call_number: int | None = None,
+        remark: int = 0,
     ) -> None:
         self.actions = actions
         self.number = number  # from 0 within its conversation
@@ -74,15 +78,16 @@ class Step:
         self.cost = cost
         self.waited = waited  # seconds that the agent let pass before it went on
         self.call_number = call_number
+        self.remark = remark  # a digest of what came beside the results, such as a screenshot
         # Equal for steps with the same calls and results, in any order. An exempt step equals none.
-        self.signature = 0
+        self.signature = remark
         for action in actions:
             self.signature += hash((action.call, action.outcome, action.exempt and number + 1))
 
     def shed(self) -> None:
         """Let go of the texts once every detector has read them. Digests and previews stay."""
         for action in self.actions:
-            action.arguments, action.result = "", action.result and ""
+            action.arguments, action.result, action.whole = "", action.result and "", None
 
 
 class Stretch:

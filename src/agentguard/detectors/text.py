@@ -1,12 +1,14 @@
 """Reads arguments and results: what in them is noise, and whether they tell of a failure."""
 
 import re
+from collections.abc import Sequence
 
 import msgspec
 
 # Only this much of each end of a text is read. The middle is hashed as it is, so that a change
 # there is never missed.
 EDGE = 2048
+LONGEST_REREAD = 32_768  # but a text that seems to have changed is read whole, up to this size
 _LONGEST_JSON = 65_536
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
@@ -22,14 +24,19 @@ _TIMES = re.compile(
       | \d?[ /-]{_MONTH}[ /-]\d{{4}}[ ,:]{{1,2}}{_CLOCK}          # 04 Jan 2027 13:11:24
       | \d?(?:,\ \d{{4}})?[ ,](?:\ |at\ )?{_CLOCK}                # (Jan) 4, 2027 1:11 PM
       | \d?:\d\d(?::\d\d(?:[.,]\d++)?(?:\ ?[ap]m\b)?|\ ?[ap]m\b)  # 13:11:24
-      | \d{{7}}[t_-]\d{{6}}                                       # 20270104T131124
+      | \d{{7}}[t_-]\d{{6}} | 0[2-9]\d[01]\d[0-3]\d{{7}}\b        # 20270104T131124
       | (?:(?<=at\ \d)|(?<=of\ \d))\d?:\d\d                       # at 13:11
       | (?<=0)x[0-9a-f]{{8,16}}\b                                 # an address in memory
-      | (?<![a-z_]\d)(?<!eta\W\d)(?<!eta\W\W\d)(?:\d*+(?:\.\d++)?\ ?{_UNIT}\ ?){{1,3}}\b
-        (?!\ ?(?:left|remaining))                                 # time taken, not time to go
-    )""",
+      | (?<![a-z_]\d)(?:\d*+(?:\.\d++)?\ ?{_UNIT}\ ?){{1,3}}\b    # 1m 30s
+    )(?!\ ?(?:left|remaining|(?:of|/)\ ?\d))                      # but not a measure of progress
+    """,
     re.VERBOSE | re.ASCII,
 )
+# The time still to go is progress.
+_TO_GO = [
+    re.compile(rf"{label}(?<![a-z]{label})[a-z_ ]{{0,10}}\W{{0,4}}\d[\d:.hms ]*+")
+    for label in ("eta", "remaining", "left", "ready in")
+]
 _SINCE_EPOCH = re.compile(r"1(?<![0-9.]1)[6-9][0-9]{8}(?:[0-9]{3}){0,3}(?:\.[0-9]++)?(?![0-9])")
 _OF_SIZES = ("byte", "size", "loaded", "written")  # 1.7 GB looks like a time since the epoch
 _RANDOM_ID = re.compile(
@@ -37,30 +44,57 @@ _RANDOM_ID = re.compile(
         [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}
       | (?=[a-f]*+\d)(?=\d*+[a-f])[0-9a-f]{8,32}
       | (?=[a-z]*+\d++[a-z]++\d|\d++[a-z]++\d)[a-z0-9]{12,32}
+      | (?=[a-z]*+\d)(?=\d*+[a-z])[a-z0-9]{20,32}
     )(?![a-z0-9])(?!>>)""",
     re.VERBOSE | re.ASCII,
 )
 _MAY_HOLD_ID = re.compile(r"[0-9](?:[a-z0-9]{4}|(?<=[a-z0-9]{5}))")  # far quicker to search for
 _IS = r"""[\\"']{0,2} ?[:=#]? ?[\\"'#]{0,2}"""
-_ID = rf"[ _-]?(?:id|key)\b{_IS}[\w+/=.:-]++"
-_NUMBER = rf"(?:_[a-z]{{1,7}})?{_IS}\d[\w.]*+"
-# Noise that is known by the word before it. A pattern each is far quicker than one for all.
-_LABELLED = {
-    label: re.compile(f"{label}(?<![a-z]{label})(?:{value})")
-    for label, value in {
-        "req": rf"(?:uest)?{_ID}|[_-](?:[a-z]*+\d|[a-z]{{16}})[\w-]*+|uest ?[#:=] ?\d++",
-        "ref": r"(?:erence)?(?: ?[#:=] ?| (?=[a-z]*+\d))[\w-]++",
-        "nonce": rf"{_IS}[\w+/=-]++",
-        "retr": rf"(?:y|ies){_NUMBER}",
-        **dict.fromkeys(("trace", "span", "correlation", "ray", "invocation", "call"), _ID),
-        **dict.fromkeys(("attempt", "pid", "elapsed", "took", "duration", "latency"), _NUMBER),
-        **dict.fromkeys(('"ts', "time", "uptime"), f"(?:stamp)?{_NUMBER}"),
-    }.items()
-}
-_TRACING_ARGUMENT = re.compile(
-    r""""(?:(?:req(?:uest)?|trace|span|correlation|idempotency)[_-]?(?:[iI][dD]|[kK]ey)|nonce)":"""
-    r"""(?:"[^"]*+"|\d++)"""
+_TOKEN = rf"\b{_IS}[\w+/=.:-]++"
+_NUMBER = rf"(?:_[a-z]{{1,7}}|m?s|count|stamp)?{_IS}\d[\w.:]*+"
+_TRACED = (
+    "request",
+    "req",
+    "response",
+    "trace",
+    "span",
+    "correlation",
+    "ray",
+    "invocation",
+    "call",
 )
+
+
+def _label(word: str, value: str, prefixes: Sequence[str] = ("",)) -> tuple[str, re.Pattern[str]]:
+    """The pattern begins with `word`, for speed, and looks back for the rest of the label."""
+    labels = "|".join(f"(?<={each}{word})(?<![a-z]{each}{word})" for each in prefixes)
+    return word, re.compile(f"{word}(?:{labels})(?:{value})")
+
+
+# Noise that is known by the word before it. A pattern each is far quicker than one for all.
+_LABELLED = [
+    _label("id", _TOKEN, [name + gap for name in _TRACED for gap in ("", "[ _-]")]),
+    _label("req", r"[_-](?:[a-z]*+\d|[a-z]{16})[\w-]*+|\W{1,3}\d\w*+"),
+    _label("request", r" ?[#:=] ?\w++| (?:[a-z-]++\d|\d++[a-z])[\w-]*+| \d++[])]"),
+    _label("ref", r"(?:erence)?(?: ?[#:=] ?| (?=[a-z]*+\d)(?!\d++ ))[\w-]++"),
+    _label("nonce", _TOKEN),
+    _label("try", _NUMBER, ["", "re"]),
+    _label("tries", _NUMBER, ["", "re"]),
+    _label("check", r"(?: ?#|_(?:count|number)\W{1,3})\d++(?! ?(?:of|/))"),
+    _label("after", r" \d++ (?:attempts|tries|retries|polls|checks)"),
+    _label("time", _NUMBER, ["", "up"]),
+    _label("ts", r"""\W{0,3}[:=]\W{0,3}\d[\d.]*+"""),
+    _label("ed_at", _NUMBER, ["check", "generat", "updat"]),
+    *[_label(word, _NUMBER) for word in ("attempt", "poll", "pid")],
+    *[_label(word, _NUMBER) for word in ("elapsed", "took", "duration", "latency")],
+]
+_TRACING_ARGUMENT = re.compile(
+    r""""(?:(?:req(?:uest)?|trace|span|correlation|idempotency)[_-]?(?:[iI][dD]|[kK]ey)|nonce"""
+    r"""|attempt|retry|try)":(?:"[^"]*+"|\d++)"""
+)
+# A record that is the same but for its one id is a copy, or a reply that echoes a request's id.
+_OWN_ID = re.compile(r"""id(?<!\wid)_?["']?: ?["']?[\w-]++""")
+_RECORD = 100  # in anything shorter, the id may be the whole of the news
 _DIGIT = re.compile("[0-9]")
 _PUNCTUATION = bytes(range(48)) + b":;<=>?@[\\]^_`{|}~"
 _TO_SPACES = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
@@ -99,6 +133,11 @@ def plain_result(text: str) -> tuple[str, int]:
     return f"{head} {tail}", hash(f"{head}{text[EDGE:-EDGE]}{tail}")
 
 
+def thorough_digest(text: str) -> int:
+    """Sees through noise in the middle of a long result too, at a higher cost."""
+    return hash(_without_noise(ordered(text)))
+
+
 def words(text: str) -> list[bytes]:
     return text.encode(errors="replace").lower().translate(_TO_SPACES).split()
 
@@ -106,13 +145,16 @@ def words(text: str) -> list[bytes]:
 def _without_noise(text: str) -> str:
     text = text.lower()
     has_digits = _DIGIT.search(text)
+    to_go = [found for each in _TO_GO for found in each.findall(text)] if has_digits else []
     if has_digits:
         text = _TIMES.sub("#", text)
-    for label in _LABELLED:
+    for label, pattern in _LABELLED:
         if label in text:
-            text = _LABELLED[label].sub(f"{label}#", text)
+            text = pattern.sub(f"{label}#", text)
+    if "jsonrpc" in text or (len(text) > _RECORD and len(_OWN_ID.findall(text)) == 1):
+        text = _OWN_ID.sub("#", text, count=1)
     if has_digits and _MAY_HOLD_ID.search(text):
         text = _RANDOM_ID.sub("#", text)
         if not any(word in text for word in _OF_SIZES):
             text = _SINCE_EPOCH.sub("#", text)
-    return text
+    return " ".join([text, *to_go])
