@@ -63,7 +63,7 @@ def test_a_loop_report_fits_one_screen_and_shows_the_evidence(tmp_path, views, m
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 80
     assert lines[2].startswith("Stopped: the agent is looping. search_web returned")
-    assert "steps 7-15, conversation 3, from call 22, $0.31" in terminal
+    assert "steps 7-15 of conversation 3 (its first is 0), calls 22-30, $0.31" in terminal
     assert 'search_web {"query": "a private query"} → a private result' in terminal
     assert lines[-2:] == [
         "If this is polling, add --allow-repeat search_web.",

@@ -158,14 +158,20 @@ def cycle(finding: Finding) -> str:
 def whereabouts(finding: Finding) -> str:
     parts = []
     if finding.first_step is not None:
-        parts.append(f"steps {finding.first_step}-{finding.last_step}")
-    if finding.conversation is not None:
-        parts.append(f"conversation {finding.conversation}")
+        of = "" if finding.conversation is None else f" of conversation {finding.conversation}"
+        parts.append(f"steps {finding.first_step}-{finding.last_step}{of} (its first is 0)")
     if finding.first_call is not None:
-        parts.append(f"from call {finding.first_call}")
+        parts.append(f"calls {finding.first_call}-{finding.last_call}")
     if finding.cost:
         parts.append(dollars(finding.cost))
     return ", ".join(parts)
+
+
+def _foretold(warning: Finding, loop: Finding | None) -> bool:
+    """Whether a warning is about steps of the loop that went on to stop the run."""
+    if loop is None or not loop.stops or warning.conversation != loop.conversation:
+        return False
+    return warning.last_step is not None and warning.last_step >= (loop.first_step or 0)
 
 
 def caveats(run: StoredRun, most: int, *, closing: bool = False) -> list[Caveat]:
@@ -183,7 +189,8 @@ def caveats(run: StoredRun, most: int, *, closing: bool = False) -> list[Caveat]
         ]
         for kind, label in labels.items()
     ]
-    warnings = [finding for finding in record.findings if not finding.stops]
+    loop = loop_of(record) if closing else None
+    warnings = [each for each in record.findings if not each.stops and not _foretold(each, loop)]
     groups.insert(2, [Caveat("Pattern", finding.message) for finding in warnings])
     found = list(_about_calls(run))
     if record.child_signal and record.stop and record.stop.reason is StopReason.INTERRUPTED:
