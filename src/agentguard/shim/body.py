@@ -11,6 +11,7 @@ import threading
 import time
 import weakref
 from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 from .link import Line, Link, Message
@@ -22,10 +23,16 @@ FIRST_CHUNKS = 8
 BATCH_SECONDS = 0.02
 BATCH_BYTES = 64 * 1024
 SILENT_SECONDS = 1.0
+TAIL_CHUNKS = 4
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
+_ENDINGS = (b"\n\n", b"\r\n\r\n")
 _LINE_END = re.compile(rb"\n")
+_FINISH_REASON = re.compile(rb'"finish_reason": ?"\w')
 _open_streams: weakref.WeakValueDictionary[int, Body] = weakref.WeakValueDictionary()
+# Many loops end at a chat's finish reason, a moment before its usage comes. Such a stream is kept
+# from the collector, and its tail is read when it is closed or the next call asks.
+_finishing: set[Body] = set()
 
 
 class Reply:
@@ -53,6 +60,10 @@ class Reply:
 
 async def ask(link: Link, line: Line, event: Message, body: bytes) -> tuple[Message, bytes]:
     await line.send(event, body)
+    if _finishing and event["event"] == "ask":
+        for stream in _finishing.copy():
+            _finishing.discard(stream)
+            stream.catch_up()
     while True:
         verdict, edited = await line.receive()
         if verdict["do"] == "stop":
@@ -110,15 +121,17 @@ class Body:
     def streamed(self) -> Body:
         self.is_stream = True
         self.is_filtered = bool(self._marks)
-        self._pattern = re.compile((self._marks or "").encode())
+        self._find_mark = re.compile((self._marks or "").encode()).search
         self._event_end = _LINE_END if "ndjson" in self._reply.content_type else _EVENT_END
         self._partial_event = bytearray()
+        self._taken: bytes | None = None  # read by `burst`, and not yet handled
         self._pid = os.getpid()
+        self._latest = b""
         self._reads = 0
         self._put_aside = True
         self._copied_at = 0.0
         self._said_paused = True
-        self._is_closed = self._at_provider = self._was_silent = False
+        self._is_closed = self._at_provider = self._was_silent = self._has_finished = False
         self._reading = threading.Lock()
         self._in_other_hands = threading.Lock()  # held by a thread that reads on, or once closed
         self._catching_up: Any = None  # an asyncio task
@@ -145,8 +158,42 @@ class Body:
             raise error
         return b""
 
+    def burst(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """Pass on a blocking reply's plain chunks while there is nothing to report or to ask.
+
+        It saves `read` and its coroutines, which a fast stream would notice. A chunk or an error
+        that needs more care is left for `read`.
+        """
+        if not self.is_stream or self._reads < FIRST_CHUNKS or self._said_paused:
+            return
+        reading, ready, uncopied = self._reading, self._ready, self._uncopied
+        is_plain = self._is_plain if self.is_filtered else bool
+        clock, due = time.monotonic, self._copied_at + BATCH_SECONDS
+        while reading.acquire(False):
+            self._reads += 1
+            self._put_aside = False
+            try:
+                if ready or self._ended:
+                    return
+                chunk = self._latest = next(chunks, b"")
+                if not is_plain(chunk) or clock() >= due or len(uncopied) >= BATCH_BYTES:
+                    self._taken = chunk
+                    return
+                uncopied += chunk
+            except Exception as error:
+                self._error, self._taken = error, b""
+                return
+            finally:
+                reading.release()
+            self._put_aside = True
+            yield chunk
+
     async def close(self) -> None:
-        if self.is_stream:
+        if not self.is_stream:
+            return
+        try:
+            await self._read_tail()
+        finally:
             self._is_closed = True
             if self._catching_up:
                 self._catching_up.cancel()
@@ -156,6 +203,19 @@ class Body:
             elif self._at_provider:
                 self._ended = True
                 self._line.abandon()  # that thread hangs up when its read returns
+
+    async def _read_tail(self) -> None:
+        if self._ended or not self._has_finished:
+            return
+        if self._catching_up:
+            await sys.modules["asyncio"].wait([self._catching_up], timeout=SILENT_SECONDS)
+        elif self._reading.acquire(timeout=SILENT_SECONDS if self._line.blocking else 0):
+            try:
+                for _ in range(TAIL_CHUNKS):
+                    if not self._ended and b"[DONE]" not in self._latest:
+                        await self._advance(for_agent=True)
+            finally:
+                self._reading.release()
 
     def has_fallen_silent(self) -> bool:
         """True once, if it is put aside and reading on brings nothing."""
@@ -211,21 +271,29 @@ class Body:
                 await self._copy(paused=False, for_agent=for_agent)
             self._at_provider = True
             try:
-                chunk = await self._reply.read()
+                chunk = await self._reply.read() if self._taken is None else self._taken
+                self._taken = None
                 content = self._reply.decode(chunk)
             except Exception as error:
                 self._error = error
                 chunk = content = b""
             self._at_provider = False
+            self._latest = content
+            if not self._has_finished and _FINISH_REASON.search(content):
+                self._has_finished = True
+                _finishing.add(self)
             if self._is_closed and not for_agent:
                 self._ended = True
                 return
-            if self.is_filtered:
-                await self._filter(content, last=not chunk)
-            else:
+            if not self.is_filtered:
                 self._uncopied += content
                 if chunk:
                     self._ready.append(chunk)
+            elif self._is_plain(content):
+                self._uncopied += content
+                self._ready.append(content)
+            else:
+                await self._filter(content, last=not chunk)
             if not chunk:
                 await self._end()
             elif (
@@ -242,6 +310,10 @@ class Body:
             if for_agent or isinstance(interruption, KeyboardInterrupt):
                 raise
 
+    def _is_plain(self, content: bytes) -> bool:
+        """Whole events with no mark, as nearly every chunk is."""
+        return content.endswith(_ENDINGS) and not (self._partial_event or self._find_mark(content))
+
     async def _filter(self, content: bytes, last: bool) -> None:
         """Pass on whole events. Those that the engine marked, it sees first."""
         pending = self._partial_event
@@ -253,7 +325,7 @@ class Body:
         start = 0
         for end in ends:
             event, start = bytes(pending[start:end]), end
-            if self._pattern.search(event):
+            if self._find_mark(event):
                 await self._copy(paused=False)
                 verdict, _ = await ask(self._link, self._line, {"event": "check"}, event)
                 if verdict["do"] == "withhold":
@@ -283,6 +355,7 @@ class Body:
         await self._line.send({"event": "data", "state": state}, self._take_uncopied())
 
     async def _end(self) -> None:
+        _finishing.discard(self)
         try:
             if not self._ended:
                 self._ended = True

@@ -121,7 +121,7 @@ class _Reply(Reply):
         # A mock, a cache or a recorder has read and decoded the body: hand it out once more.
         content = vars(response).pop("_content", None)
         source = self._stream if content is None else httpx.ByteStream(content)
-        self._chunks = iter(source) if blocking else source.__aiter__()
+        self._chunks: Any = filter(None, source) if blocking else source.__aiter__()
         if content is not None:
             response.is_closed = response.is_stream_consumed = False
             response._decoder = httpx.Response(200)._get_content_decoder()
@@ -131,7 +131,7 @@ class _Reply(Reply):
 
     async def read(self) -> bytes:
         if self._blocking:
-            chunk: bytes = next(filter(None, self._chunks), b"")
+            chunk: bytes = next(self._chunks, b"")
             return chunk
         async for chunk in self._chunks:
             if chunk:
@@ -153,7 +153,8 @@ class _Reply(Reply):
     def deliver(self, body: Body) -> Any:
         # Let go of the response, so that one which the agent drops is collected at once.
         response, self._response = self._response, None
-        response.stream = _stream_class(self._httpx)(body, self._stream)
+        plain_chunks = self._chunks if self._decoder is None else None
+        response.stream = _stream_class(self._httpx)(body, self._stream, plain_chunks)
         if body.is_filtered and self._decoder is not None:
             response._decoder = self._httpx.Response(200)._get_content_decoder()
         return response
@@ -162,8 +163,9 @@ class _Reply(Reply):
 @functools.cache
 def _stream_class(httpx: Any) -> Any:
     class GuardedStream(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
-        def __init__(self, body: Body, original: Any) -> None:
+        def __init__(self, body: Body, original: Any, plain_chunks: Any) -> None:
             self._body = body
+            self._plain_chunks = plain_chunks
             self._original = original
 
         @property
@@ -173,6 +175,8 @@ def _stream_class(httpx: Any) -> Any:
         def __iter__(self) -> Iterator[bytes]:
             while chunk := finish(self._body.read()):
                 yield chunk
+                if self._plain_chunks is not None:
+                    yield from self._body.burst(self._plain_chunks)
 
         async def __aiter__(self) -> AsyncIterator[bytes]:
             while chunk := await self._body.read():
