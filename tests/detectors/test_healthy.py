@@ -51,6 +51,8 @@ def test_a_poll_that_backs_off():
         lambda n: json.dumps([{"id": 20 * n + each} for each in range(20)]),
         lambda n: "x " * 3000 + f"{n} rows " + "y " * 3000,
         lambda n: f"step {n} of 50",
+        lambda n: f"poll: {2 * n}% complete",
+        lambda n: "The rows are being copied to the new table. " * 3 + f"Last id: {n}",
         lambda n: f"{1_700_000_000 + n * 4096} bytes written",
         lambda n: f"synced up to 2026-{1 + n // 25:02}-{1 + n % 25:02}",
         lambda n: f"<<attachment {n * 0x9E3779B97F4A % 2**48:x}>>",
@@ -126,6 +128,11 @@ def test_the_same_checks_after_each_piece_of_work(answer):
         steps.append(("lint", {}, "All checks passed"))
         steps.append(("read", {"path": "STYLE.md"}, "Always handle errors and log them."))
     assert play(steps).stop is None
+
+
+@pytest.mark.parametrize("answer", ["found", "1 match", "True\n"])
+def test_many_searches_with_one_short_answer(answer):
+    assert play([("search", {"q": f"TODO in part {n}"}, answer) for n in range(50)]).stop is None
 
 
 def test_a_batch_in_which_most_items_fail():

@@ -28,6 +28,7 @@ DENIALS = [
     '{"allowed": false}',
     "Approval required",
     "Service unavailable",
+    "Error: no such tool",
     "Zugriff verweigert",
     "Accès refusé",
     "权限被拒绝",
@@ -168,7 +169,7 @@ def test_a_relapse_after_a_burst_of_retries():
         "No results found.",
         "[]",
         '{"hits": [], "total": 0}',
-        "Keine Ergebnisse",
+        "0 results",
         "1. Timeouts - the asyncio manual 2. Waiting for tasks - a guide",
     ],
 )
@@ -177,6 +178,11 @@ def test_a_reworded_search(result):
     extras = ["python", "how", "set", "best", "guide", "example", "docs", "fix", "simple", "why"]
     queries = [" ".join([*rng.sample(extras, 2), "asyncio timeout"]) for _ in range(40)]
     assert play([("search", {"query": query}, result) for query in queries]).calls <= 12
+
+
+def test_a_search_that_only_numbers_its_queries():
+    page = "1. Timeouts - the asyncio manual 2. Waiting for tasks - a guide"
+    assert play([("search", {"q": f"asyncio timeout {n}"}, page) for n in range(40)]).calls <= 12
 
 
 @pytest.mark.parametrize("style", STYLES)

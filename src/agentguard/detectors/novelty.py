@@ -13,7 +13,6 @@ from agentguard.detectors.results import (
     Setback,
     is_about_item,
     only_acknowledges,
-    reports_success,
     setback_in,
 )
 from agentguard.detectors.step import Action, Step
@@ -31,7 +30,7 @@ _TARGET = re.compile(
 )
 _LITERAL = re.compile(r"\d++|'[\w-]++'")
 _JSON_KEY = re.compile(r'"\w+"(?=:)')
-_ASKING = re.compile("search|lookup|poll", re.IGNORECASE)  # such a tool gets no work done
+_SEARCH = re.compile("(?<!re)search", re.IGNORECASE)  # a number in a query is one more word
 _COURTESY = re.compile("thank|welcome|bye|pleasure|let me know|(?:great|nice|good) day")
 
 _Value = TypeVar("_Value")
@@ -125,13 +124,9 @@ class Memory:
 
     def _of_known_answer(self, action: Action) -> Novelty:
         """A new call has met no setback, and got an answer that another got before."""
-        result = action.result or ""
-        if reports_success(result):
+        if only_acknowledges(action.result or ""):
             return Novelty.WORK
-        only_asks = _ASKING.search(action.tool)
-        if only_acknowledges(result) and (not only_asks or self.has_new_target()):
-            return Novelty.WORK
-        if self.has_new_target() or (self._has_new_literal() and not only_asks):
+        if self.has_new_target() or (self._has_new_literal() and not _SEARCH.search(action.tool)):
             return Novelty.CHECK
         return Novelty.REPEAT if self._is_reworded() else Novelty.MISS
 

@@ -12,6 +12,8 @@ _REFUSAL = re.compile(
     |requires\ approval|approval\ (?:is\ )?required|read-only\ (?:file|mode|tool)\w*+
     |no(?:\ permission|t.(?:allowed|permitted|authori[sz]ed|approved|enabled|executed))
     |n(?:ot|'t)\ (?:have\ (?:permission|access)|want\ to)|you\ may\ not|insufficient\ p\w++
+    |no\ access|not\ accepted|not\ in\ (?:the\ )?allow.?list|outside\ the\ (?:workspace|sandbox)
+    |cancell?ed\ by|user\ cancell?ed|no\ such\ tool|tool\ (?:\S++\ )?not\ found
     |allowed["']?:\ ?false|status(?:_code)?["']?:\ ?40[13]
     |verweigert|abgelehnt|refusée?|interdit|denegad[oa]|rechazad[oa]|negad[oa]|negato|geweigerd""",
     re.VERBOSE,
@@ -37,7 +39,9 @@ _NOT_THERE = re.compile(
     r"n(?:ot[ _]found|ot exist|'t exist"
     r"|(?<!\wn)o(?: such|thing\b(?! to )| (?:\w+ ){0,4}(?:found|result|match)))"
 )
-_EMPTY_LIST = re.compile(r'(?:\{"\w+":)?\[\]\}?')
+_NONE_FOUND = re.compile(
+    r'(?:\{(?:"\w+":0,)?"\w+":)?\[\](?:,"\w+":0)?\}?|0 (?:result|match|hit)\w*'
+)
 _SUCCESS = re.compile(
     r"""\b(?:ok|done|success\w*|succeeded|complete|written|wrote|sent|passed|erfolgreich|succès|éxito
     |(?:updat|edit|creat|delet|remov|sav|mov|renam|copi|add|appli|stor|record|queu|process|complet
@@ -67,7 +71,7 @@ def setback_in(result: str, call: str, *, is_error: bool = False) -> Setback | N
     head = result[:GLANCE]
     if _refuses(head, call):
         return Setback.REFUSED
-    if (_NOT_THERE.search(head) or _EMPTY_LIST.fullmatch(head)) and not reports_success(result):
+    if (_NOT_THERE.search(head) or _NONE_FOUND.fullmatch(head)) and not _reports_success(result):
         return Setback.ABSENT
     return Setback.FAILED if is_error or _says(_FAILURE, head, call.partition(" ")[0]) else None
 
@@ -85,11 +89,11 @@ def only_acknowledges(result: str) -> bool:
         return False
     said = _MARKUP.sub(" ", result) if "<" in result or ":" in result else result
     is_terse = len(said.split(None, _FEW_WORDS)) < _FEW_WORDS and not _ROWS.match(result)
-    return is_terse or reports_success(result)
+    return is_terse or _reports_success(result)
 
 
-def reports_success(result: str) -> bool:
-    return len(result) <= GLANCE and (result in _BARE or _SUCCESS.search(result) is not None)
+def _reports_success(result: str) -> bool:
+    return len(result) <= GLANCE and _SUCCESS.search(result) is not None
 
 
 def tells_of_failure(text: str, tool: str) -> bool:

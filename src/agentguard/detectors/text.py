@@ -51,7 +51,8 @@ _RANDOM_ID = re.compile(
 _MAY_HOLD_ID = re.compile(r"[0-9](?:[a-z0-9]{4}|(?<=[a-z0-9]{5}))")  # far quicker to search for
 _IS = r"""[\\"']{0,2} ?[:=#]? ?[\\"'#]{0,2}"""
 _TOKEN = rf"\b{_IS}[\w+/=.:-]++"
-_NUMBER = rf"(?:_[a-z]{{1,7}}|m?s|count|stamp)?{_IS}\d[\w.:]*+"
+_NUMBER = rf"(?:_[a-z]{{1,7}}|m?s|count|stamp)?{_IS}\d[\w.]*+(?::\d\d\b(?!%))?"
+_ORDINAL = r"(?: ?#|_(?:count|number)\W{1,3})\d++(?! ?(?:of|/))"
 _TRACED = (
     "request",
     "req",
@@ -74,26 +75,26 @@ def _label(word: str, value: str, prefixes: Sequence[str] = ("",)) -> tuple[str,
 # Noise that is known by the word before it. A pattern each is far quicker than one for all.
 _LABELLED = [
     _label("id", _TOKEN, [name + gap for name in _TRACED for gap in ("", "[ _-]")]),
-    _label("req", r"[_-](?:[a-z]*+\d|[a-z]{16})[\w-]*+|\W{1,3}\d\w*+"),
+    _label("req", r"[_-](?:[a-z]*+\d|[a-z]{16})[\w-]*+|(?:[=#]|\W:)\d\w*+"),
     _label("request", r" ?[#:=] ?\w++| (?:[a-z-]++\d|\d++[a-z])[\w-]*+| \d++[])]"),
     _label("ref", r"(?:erence)?(?: ?[#:=] ?| (?=[a-z]*+\d)(?!\d++ ))[\w-]++"),
     _label("nonce", _TOKEN),
     _label("try", _NUMBER, ["", "re"]),
     _label("tries", _NUMBER, ["", "re"]),
-    _label("check", r"(?: ?#|_(?:count|number)\W{1,3})\d++(?! ?(?:of|/))"),
+    *[_label(word, _ORDINAL) for word in ("check", "poll")],
     _label("after", r" \d++ (?:attempts|tries|retries|polls|checks)"),
     _label("time", _NUMBER, ["", "up"]),
     _label("ts", r"""\W{0,3}[:=]\W{0,3}\d[\d.]*+"""),
     _label("ed_at", _NUMBER, ["check", "generat", "updat"]),
-    *[_label(word, _NUMBER) for word in ("attempt", "poll", "pid")],
+    *[_label(word, _NUMBER) for word in ("attempt", "pid")],
     *[_label(word, _NUMBER) for word in ("elapsed", "took", "duration", "latency")],
 ]
 _TRACING_ARGUMENT = re.compile(
-    r""""(?:(?:req(?:uest)?|trace|span|correlation|idempotency)[_-]?(?:[iI][dD]|[kK]ey)|nonce"""
-    r"""|attempt|retry|try)":(?:"[^"]*+"|\d++)"""
+    r""""(?:(?:req(?:uest)?|trace|span|correlation|idempotency)[_-]?(?:[iI][dD]|[kK]ey)|nonce)":"""
+    r"""(?:"[^"]*+"|\d++)|"(?:attempt|retry)":\d++"""
 )
 # A record that is the same but for its one id is a copy, or a reply that echoes a request's id.
-_OWN_ID = re.compile(r"""id(?<!\wid)_?["']?: ?["']?[\w-]++""")
+_OWN_ID = re.compile(r"""id(?<![^"'{\n]id)_?["']?: ?["']?[\w-]++""")
 _RECORD = 100  # in anything shorter, the id may be the whole of the news
 _DIGIT = re.compile("[0-9]")
 _PUNCTUATION = bytes(range(48)) + b":;<=>?@[\\]^_`{|}~"
