@@ -72,7 +72,8 @@ def test_flags_beat_variables_and_variables_beat_the_file(guard, provider):
 
 
 @pytest.mark.parametrize(
-    ("command", "exit_code"), [("no-such-program", 127), ("./notes.txt", 126), ("./folder", 126)]
+    ("command", "exit_code"),
+    [("no-such-program", 127), ("./notes.txt", 126), ("./folder", 126), ("", 127)],
 )
 def test_a_command_that_cannot_start(guard, command, exit_code):
     (guard.cwd / "notes.txt").touch()

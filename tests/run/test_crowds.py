@@ -196,3 +196,23 @@ def test_more_tasks_than_descriptors(guard, provider):
     limited = ["bash", "-c", 'ulimit -n 128; exec "$@"', "-", AGENTGUARD, "run", "--"]
     result = guard.spawn([*limited, *python(source)]).wait()
     assert (result.exit_code, len(provider.charges)) == (0, 600)
+
+
+@pytest.mark.parametrize("way", ["reply.close()", "del reply"])
+def test_a_stream_that_is_left_at_its_finish_reason_is_charged_exactly(guard, provider, way):
+    provider.script = lambda call: Answer("short", pace=0.02)
+    source = f"""
+        import json, threading, plain
+        reply = plain.open_stream()
+        lines = reply.iter_lines()
+        for line in lines:
+            if line and json.loads(line[5:])["choices"][0]["finish_reason"]:
+                break
+        {way}
+        plain.ask("next")
+        for reader in threading.enumerate()[1:]:
+            reader.join()
+    """
+    result = guard.run("--max-cost 1", python(source))
+    assert_finished(result)
+    assert_report_equals_bill(result, provider)

@@ -108,6 +108,8 @@ class Tree:
 
 
 def _spawn(command: Sequence[str], env: Mapping[str, str], mask: Iterable[int]) -> int:
+    if not command[0]:  # an unset shell variable, in quotes
+        raise FileNotFoundError(errno.ENOENT, "")
     try:
         return os.posix_spawnp(
             command[0],
