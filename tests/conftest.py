@@ -1,3 +1,4 @@
+import signal
 import ssl
 from contextlib import closing
 
@@ -6,6 +7,12 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import Guard, Provider  # noqa: E402
+
+# A background job or nohup ignores these, and so would every process that the tests signal.
+# A handler, unlike an ignored signal, is not passed on to children.
+for _number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(_number) == signal.SIG_IGN:
+        signal.signal(_number, lambda *_: None)
 
 
 @pytest.fixture
