@@ -45,7 +45,7 @@ class Quote:
         return fits >= self.least
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Grant:
     output_cap: int
     cost: Nanos

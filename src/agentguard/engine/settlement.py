@@ -65,7 +65,7 @@ class Settlement:
             self.finish(call, now)
 
     def _open(self, call: Call, event: Message) -> wire.ReplyReader:
-        call.reader = wire.ReplyReader(call.request, event["type"], event.get("headers"))
+        call.reader = wire.ReplyReader(call.request, event["type"], dict(event.get("headers", ())))
         if call.attempt:
             call.attempt.record.status = event["status"]
         return call.reader

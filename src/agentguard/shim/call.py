@@ -127,10 +127,10 @@ async def _send(line: Line, exchange: Exchange, edited: bytes | None) -> Any:
         raise
 
 
-def _token_counts(headers: Any) -> dict[str, str]:
+def _token_counts(headers: Any) -> tuple[tuple[str, str], ...]:
     """Some models on Bedrock report their usage nowhere else."""
     named = {name.lower(): value for name, value in headers.items()}
-    return {name: value for name, value in named.items() if name.endswith("-token-count")}
+    return tuple(pair for pair in named.items() if pair[0].endswith("-token-count"))
 
 
 def _is_streamed(reply: Reply, verdict: Message) -> bool:

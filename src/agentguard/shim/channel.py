@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import json
 import os
 import resource
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .lifeline import Socket, end_process
 from .link import Message, Stopped
@@ -17,10 +18,18 @@ from .waiting import block_until_ready, finish, running_loop, until_ready
 
 IDLE_LINES = 64
 READ_SIZE = 64 * 1024
+JOINED_SIZE = 256 * 1024  # up to here, a copy costs less than waking the supervisor twice
 
-_encode = json.JSONEncoder(separators=(",", ":")).encode
-_decode = json.JSONDecoder().raw_decode
 _channels: dict[str, Channel] = {}
+
+
+# One call's messages are nearly always those of the call before it.
+@functools.lru_cache(maxsize=256)
+def _without_size(fields: tuple[tuple[str, Any], ...]) -> bytes:
+    return json.dumps(dict(fields)).encode()[:-1]
+
+
+_verdict = functools.lru_cache(maxsize=64)(json.loads)
 
 
 def channel_at(path: str) -> Channel:
@@ -124,8 +133,8 @@ class SocketLine:
                 self.attach(self._channel.connect())
             else:
                 self.turn.pass_on()
-        head = _encode({**event, "size": len(body)}).encode() + b"\n"
-        for part in (head + body,) if len(body) < READ_SIZE else (head, body):
+        head = b'%b, "size": %d}\n' % (_without_size(tuple(event.items())), len(body))
+        for part in (head + body,) if len(body) < JOINED_SIZE else (head, body):
             unsent = memoryview(part)
             while unsent and self._fd >= 0:
                 try:
@@ -142,7 +151,7 @@ class SocketLine:
         while b"\n" not in received:
             await self._read()
         start = received.index(b"\n") + 1
-        verdict = _decode(received[:start].decode())[0]
+        verdict = _verdict(received[:start].decode())
         end = start + verdict["size"]
         while len(received) < end:
             await self._read()

@@ -180,7 +180,9 @@ class Socket:
             blamed = error.get("event_id") if isinstance(error, dict) else None
             suspects = [s for s in suspects if not s.id and s.frame.get("event_id") == blamed]
         if suspects and self._take(suspects[0]):
-            status = event.get("status") or (500 if suspects[0].id else 400)
+            status = event.get("status")
+            if not isinstance(status, int):
+                status = 500 if suspects[0].id else 400
             await suspects[0].line.send({"event": "fail", "sent": True, "status": status})
             suspects[0].line.release()
 

@@ -7,6 +7,8 @@ from functools import cache, lru_cache
 from operator import attrgetter
 from typing import Any, TypeVar
 
+import msgspec
+
 from agentguard.masking import mask
 from agentguard.record import CallRecord, Finding, Note, Outcome, RunRecord
 
@@ -32,7 +34,7 @@ def call_line(call: CallRecord) -> bytes:
     values[_COST], values[_ESTIMATED] = cost, estimated
     values[_MODEL] = stored_name(call.model)
     values[_TOOLS] = _stored_tools(call.tools)
-    return (_encode(values) + "\n").encode()
+    return msgspec.json.encode(values) + b"\n"
 
 
 def run_line(run: RunRecord) -> bytes:
@@ -71,8 +73,6 @@ def to_call(row: Sequence[Any]) -> CallRecord:
 
 @cache
 def decoder(kind: type[Record]) -> Callable[[str], Record]:
-    import msgspec  # not before it is needed: the agent's start waits for this module
-
     return msgspec.json.Decoder(kind, strict=False).decode
 
 

@@ -28,7 +28,7 @@ class Message:
     tool_results: tuple[ToolResult, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class History:
     """The conversation as one request carries it."""
 
