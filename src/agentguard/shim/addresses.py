@@ -99,10 +99,6 @@ class Addresses:
         return f"{self.origin}/{MARK}/{self.signature(provider, route)}/{provider}/{route}{rest}"
 
 
-# Of the innermost run that this process is in. Hooks use it to send native code to the gateway.
-current: Addresses | None = None
-
-
 def split_origin(url: str) -> tuple[str, str]:
     """An HTTP URL up to the end of its host, and the rest. Anything else has no origin."""
     if not url.lstrip().lower().startswith(("http://", "https://")):

@@ -36,7 +36,6 @@ def guarded_environment(
 
 def keep_guarded(boot_folder: str, channels: list[str]) -> None:
     gateway = os.environ.get(GATEWAY)
-    addresses.current = Addresses(gateway) if gateway else None
 
     def guarded(environment: Mapping[Any, Any]) -> dict[str, str]:
         return guarded_environment(environment, boot_folder, channels, gateway)
