@@ -251,5 +251,5 @@ def test_a_bad_url_option_is_a_config_error(join, server):
 
 def test_a_missing_extra_says_what_to_install(join, server, monkeypatch):
     monkeypatch.setitem(sys.modules, "redis", None)
-    with pytest.raises(ConfigError, match=r"agentguard-supervisor\[redis\]"):
+    with pytest.raises(ConfigError, match="pip install redis"):
         join(server.url)

@@ -18,9 +18,7 @@ def open_pool(spec: PoolSpec, url: str | None, home: Path, run_id: str) -> Share
 
         return SharedPool(spec, SqliteBackend(home, spec.name, run_id))
     if find_spec("redis") is None:
-        raise ConfigError(
-            "pool-url needs the redis package: install agentguard with its `redis` extra"
-        )
+        raise ConfigError("pool-url needs the redis package: pip install redis")
     from agentguard.pools.redis import RedisBackend
 
     return SharedPool(spec, RedisBackend(url, spec.name, run_id))
