@@ -6,23 +6,14 @@ from agentguard import wire
 from agentguard.budget.ledger import Grant, Shortfall
 from agentguard.engine import stops
 from agentguard.engine.call import Attempt, Call, Line, Message, request_in
-from agentguard.engine.state import State
+from agentguard.engine.state import Stage, State
 from agentguard.record import EXIT_CODES, CallRecord, Stop, StopReason
 from agentguard.wire.model import Kind, Request
 
 
-class Admission:
+class Admission(Stage):
     def __init__(self, state: State) -> None:
-        self._state = state
-        self._account = state.account
-        self._calls = state.calls
-        self._ledger = state.ledger
-        self._loops = state.loops
-        self._meter = state.meter
-        self._queue = state.queue
-        self._recorder = state.recorder
-        self._settings = state.settings
-        self._verdict = state.verdict
+        super().__init__(state)
         self._refused: list[Call] = []  # held until `refuse_held`
         self._holds_refusals = True
         self._numbers = itertools.count(1)

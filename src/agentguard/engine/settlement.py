@@ -5,23 +5,14 @@ from contextlib import suppress
 from agentguard import wire
 from agentguard.engine import stops
 from agentguard.engine.call import Attempt, Call, Message
-from agentguard.engine.state import State
+from agentguard.engine.state import Stage, State
 from agentguard.record import Outcome
 from agentguard.wire.model import Reply
 
 
-class Settlement:
+class Settlement(Stage):
     def __init__(self, state: State) -> None:
-        self._state = state
-        self._account = state.account
-        self._calls = state.calls
-        self._ledger = state.ledger
-        self._loops = state.loops
-        self._meter = state.meter
-        self._queue = state.queue
-        self._recorder = state.recorder
-        self._settings = state.settings
-        self._verdict = state.verdict
+        super().__init__(state)
         self._background: dict[str, Call] = {}  # by response id, until a poll brings the usage
 
     def reply(self, call: Call, event: Message, body: bytes, now: float) -> None:

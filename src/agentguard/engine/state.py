@@ -40,3 +40,19 @@ class State:
         self.meter = Meter(prices)
         self.loops = LoopWatch(settings.loops, settings.limits.max_rate)
         self.calls: dict[Line, Call] = {}
+
+
+class Stage:
+    """One half of a call's life, with the state's parts at hand."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._account = state.account
+        self._calls = state.calls
+        self._ledger = state.ledger
+        self._loops = state.loops
+        self._meter = state.meter
+        self._queue = state.queue
+        self._recorder = state.recorder
+        self._settings = state.settings
+        self._verdict = state.verdict
