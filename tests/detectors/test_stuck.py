@@ -10,6 +10,7 @@ import uuid
 import pytest
 from detectors.simulated import Agent, Run, converse, play
 
+from agentguard.detectors.text import differs_by_an_id, plain_result
 from agentguard.record import StopReason
 from agentguard.wire.model import Message
 
@@ -126,6 +127,34 @@ def test_results_that_differ_only_in_noise(noise, form):
     rng = random.Random(1)
     steps = [("status", {}, form.format(NOISES[noise](n, rng))) for n in range(60)]
     assert play(steps).calls == 10
+
+
+@pytest.mark.parametrize("form", ["pending, request {}", "pending [{}]", "failed, ref {}"])
+@pytest.mark.parametrize(
+    ("usual", "unlucky"),
+    [
+        ("uuid", "83333218-bd91-41b7-b03e-dca7e2dcaa37"),
+        ("uuid", "cacabdda-2caa-4f72-9fdd-d1b67fa2b052"),
+        ("hex", "3448052149831814"),
+        ("hex", "74649189"),
+        ("hex", "ebebdbeb"),
+        ("ulid", "01ETAXW2JNCA3VRNJHRVZKV27P"),
+        ("ulid", "gvzwrnTzgFuLAQhTAnTVOW"),
+    ],
+)
+def test_an_id_that_happens_to_look_like_a_number_or_a_word(usual, unlucky, form):
+    rng = random.Random(1)
+    ids = [unlucky if n in (4, 5) else NOISES[usual](n, rng) for n in range(30)]
+    assert play([("status", {}, form.format(each)) for each in ids]).calls == 10
+
+
+@pytest.mark.parametrize("form", ["pending, request {}", "[{}] pending", '{{"requestId": "{}"}}'])
+@pytest.mark.parametrize("noise", ["uuid", "hex", "prefixed", "ulid", "epoch fraction"])
+def test_no_draw_of_the_noise_changes_the_result(noise, form):
+    rng = random.Random(2)
+    first, *rest = [plain_result(form.format(NOISES[noise](n, rng))) for n in range(3000)]
+    for plain, digest in rest:
+        assert digest == first[1] or differs_by_an_id(plain, first[1])
 
 
 def test_noise_at_the_ends_of_a_huge_result():

@@ -16,7 +16,7 @@ from agentguard.detectors.results import (
     setback_in,
 )
 from agentguard.detectors.step import Action, Step
-from agentguard.detectors.text import thorough_digest, words
+from agentguard.detectors.text import differs_by_an_id, thorough_digest, words
 
 REMEMBERED = 128  # calls and results; a longer cycle is not seen
 _COMPARED = 8  # recent calls that a call may be a rewording of
@@ -91,10 +91,8 @@ class Memory:
         if is_chatter := _is_chatter(action):
             wording += f" {_ends(action.result or '')}"
         self._calls.append((action.tool, wording))
-        if action.whole and self._latest.get(action.call, action.outcome) != action.outcome:
-            digest = thorough_digest(action.whole)
-            action.outcome = self._aliases.get(digest, action.outcome)
-            _remember(self._aliases, digest, action.outcome)
+        if (latest := self._latest.get(action.call, action.outcome)) != action.outcome:
+            action.outcome = self._on_second_look(action, latest)
         pair = hash((action.call, action.outcome))
         is_known = self._recalls(action.outcome)
         if (before := self._pairs.get(pair)) is not None:
@@ -121,6 +119,15 @@ class Memory:
         _remember(self._pairs, pair, Judged(novelty, setback, number))
         _remember(self._latest, action.call, action.outcome)
         return Judged(novelty, setback, since)
+
+    def _on_second_look(self, action: Action, latest: int) -> int:
+        """The outcome of a call whose result seems to have changed."""
+        if not action.whole:
+            return latest if differs_by_an_id(action.result or "", latest) else action.outcome
+        digest = thorough_digest(action.whole)
+        outcome = self._aliases.get(digest, action.outcome)
+        _remember(self._aliases, digest, outcome)
+        return outcome
 
     def _of_known_answer(self, action: Action) -> Novelty:
         """A new call has met no setback, and got an answer that another got before."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 import msgspec
 
@@ -10,6 +11,8 @@ import msgspec
 EDGE = 2048
 LONGEST_REREAD = 32_768  # but a text that seems to have changed is read whole, up to this size
 _LONGEST_JSON = 65_536
+_NOISE = "\0"  # stands where noise was
+_LEADS_TO_NOISE = " \\\"':=#_-"
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
@@ -27,7 +30,7 @@ _TIMES = re.compile(
       | \d{{7}}[t_-]\d{{6}} | 0[2-9]\d[01]\d[0-3]\d{{7}}\b        # 20270104T131124
       | (?:(?<=at\ \d)|(?<=of\ \d))\d?:\d\d                       # at 13:11
       | (?<=0)x[0-9a-f]{{8,16}}\b                                 # an address in memory
-      | (?<![a-z_]\d)(?:\d*+(?:\.\d++)?\ ?{_UNIT}\ ?){{1,3}}\b    # 1m 30s
+      | (?<![a-z_]\d)(?:\d*+(?:\.\d++(?:e-\d++)?)?\ ?{_UNIT}\ ?){{1,3}}\b  # 1m 30s
     )(?!\ ?(?:left|remaining|(?:of|/)\ ?\d))                      # but not a measure of progress
     """,
     re.VERBOSE | re.ASCII,
@@ -40,7 +43,7 @@ _TO_GO = [
 _SINCE_EPOCH = re.compile(r"1(?<![0-9.]1)[6-9][0-9]{8}(?:[0-9]{3}){0,3}(?:\.[0-9]++)?(?![0-9])")
 _OF_SIZES = ("byte", "size", "loaded", "written")  # 1.7 GB looks like a time since the epoch
 _RANDOM_ID = re.compile(
-    r"""(?<![a-z0-9])(?=[a-z0-9]{8})(?:
+    r"""(?<![a-z0-9])(?=[a-z0-9]{8})(?!(?<=\d\.)\d++(?:e[+-]|m?s\b))(?:  # not a long fraction
         [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}
       | (?=[a-f]*+\d)(?=\d*+[a-f])[0-9a-f]{8,32}
       | (?=[a-z]*+\d++[a-z]++\d|\d++[a-z]++\d)[a-z0-9]{12,32}
@@ -48,10 +51,15 @@ _RANDOM_ID = re.compile(
     )(?![a-z0-9])(?!>>)""",
     re.VERBOSE | re.ASCII,
 )
+# One id in forty of eight hex digits has no letter, and so looks like any other number.
+_UNLUCKY_ID = re.compile(r"(?<![a-z0-9])(?:[0-9]{8,32}|[a-f]{8,12}|[a-z]{12,32})(?![a-z0-9])")
+_MOST_UNLUCKY = 16
 _MAY_HOLD_ID = re.compile(r"[0-9](?:[a-z0-9]{4}|(?<=[a-z0-9]{5}))")  # far quicker to search for
 _IS = r"""[\\"']{0,2} ?[:=#]? ?[\\"'#]{0,2}"""
-_TOKEN = rf"\b{_IS}[\w+/=.:-]++"
-_NUMBER = rf"(?:_[a-z]{{1,7}}|m?s|count|stamp)?{_IS}\d[\w.]*+(?::\d\d\b(?!%))?"
+_TOKEN = rf"\b{_IS}[\w+/=.:\0-]++"
+_NUMBER = rf"(?:_[a-z]{{1,7}}|m?s|count|stamp)?{_IS}[\d\0][\w.\0]*+(?::\d\d\b(?!%))?"
+_ID = r"[\w+/\0-]++=*+"
+_SURELY_ID = r"[\w+/-]*+(?:\0|==)"  # a part of it is one, or it ends like base64
 _ORDINAL = r"(?: ?#|_(?:count|number)\W{1,3})\d++(?! ?(?:of|/))"
 _TRACED = (
     "request",
@@ -75,9 +83,9 @@ def _label(word: str, value: str, prefixes: Sequence[str] = ("",)) -> tuple[str,
 # Noise that is known by the word before it. A pattern each is far quicker than one for all.
 _LABELLED = [
     _label("id", _TOKEN, [name + gap for name in _TRACED for gap in ("", "[ _-]")]),
-    _label("req", r"[_-](?:[a-z]*+\d|[a-z]{16})[\w-]*+|(?:[=#]|\W:)\d\w*+"),
-    _label("request", r" ?[#:=] ?\w++| (?:[a-z-]++\d|\d++[a-z])[\w-]*+| \d++[])]"),
-    _label("ref", r"(?:erence)?(?: ?[#:=] ?| (?=[a-z]*+\d)(?!\d++ ))[\w-]++"),
+    _label("req", r"[_-](?:[a-z]*+\d|[a-f]{8}|[a-z]{16})[\w-]*+|(?:[=#]|\W:)\d\w*+"),
+    _label("request", rf" ?[#:=] ?{_ID}| (?=[a-z_-]++\d|\d++[a-z]|{_SURELY_ID}){_ID}| \d++(?=[])])"),
+    _label("ref", rf"(?:erence)?(?: ?[#:=] ?| (?=[a-z]*+\d|{_SURELY_ID})(?!\d++ )){_ID}"),
     _label("nonce", _TOKEN),
     _label("try", _NUMBER, ["", "re"]),
     _label("tries", _NUMBER, ["", "re"]),
@@ -94,7 +102,7 @@ _TRACING_ARGUMENT = re.compile(
     r"""(?:"[^"]*+"|\d++)|"(?:attempt|retry)":\d++"""
 )
 # A record that is the same but for its one id is a copy, or a reply that echoes a request's id.
-_OWN_ID = re.compile(r"""id(?<![^"'{\n]id)_?["']?: ?["']?[\w-]++""")
+_OWN_ID = re.compile(r"""id(?<![^"'{\n]id)_?["']?: ?["']?[\w\0-]++""")
 _RECORD = 100  # in anything shorter, the id may be the whole of the news
 _DIGIT = re.compile("[0-9]")
 _PUNCTUATION = bytes(range(48)) + b":;<=>?@[\\]^_`{|}~"
@@ -139,23 +147,40 @@ def thorough_digest(text: str) -> int:
     return hash(_without_noise(ordered(text)))
 
 
+def differs_by_an_id(plain: str, digest: int) -> bool:
+    """Whether this is the result with that digest, but for an id that chance made unlike one."""
+    return any(
+        hash(_tidied(f"{plain[: found.start()]}{_NOISE}{plain[found.end() :]}")) == digest
+        for found in islice(_UNLUCKY_ID.finditer(plain), _MOST_UNLUCKY)
+    )
+
+
 def words(text: str) -> list[bytes]:
     return text.encode(errors="replace").lower().translate(_TO_SPACES).split()
 
 
 def _without_noise(text: str) -> str:
     text = text.lower()
-    has_digits = _DIGIT.search(text)
-    to_go = [found for each in _TO_GO for found in each.findall(text)] if has_digits else []
-    if has_digits:
-        text = _TIMES.sub("#", text)
+    to_go: list[str] = []
+    if _DIGIT.search(text):
+        if may_hold_id := _MAY_HOLD_ID.search(text):  # first, or a part may pass for other noise
+            text = _RANDOM_ID.sub(_NOISE, text)
+        to_go = [found for each in _TO_GO for found in each.findall(text)]
+        text = _TIMES.sub(_NOISE, text)
+        if may_hold_id and not any(word in text for word in _OF_SIZES):
+            text = _SINCE_EPOCH.sub(_NOISE, text)
     for label, pattern in _LABELLED:
         if label in text:
-            text = pattern.sub(f"{label}#", text)
+            text = pattern.sub(label + _NOISE, text)
     if "jsonrpc" in text or (len(text) > _RECORD and len(_OWN_ID.findall(text)) == 1):
-        text = _OWN_ID.sub("#", text, count=1)
-    if has_digits and _MAY_HOLD_ID.search(text):
-        text = _RANDOM_ID.sub("#", text)
-        if not any(word in text for word in _OF_SIZES):
-            text = _SINCE_EPOCH.sub("#", text)
-    return " ".join([text, *to_go])
+        text = _OWN_ID.sub("id" + _NOISE, text, count=1)
+    return " ".join([_tidied(text), *to_go])
+
+
+def _tidied(text: str) -> str:
+    """The same whichever pattern found the noise, and in however many pieces."""
+    if _NOISE not in text:
+        return text
+    first, *between, last = text.split(_NOISE)
+    kept = filter(None, [each.rstrip(_LEADS_TO_NOISE) for each in between])
+    return _NOISE.join([first.rstrip(_LEADS_TO_NOISE), *kept, last])
