@@ -84,7 +84,9 @@ def _label(word: str, value: str, prefixes: Sequence[str] = ("",)) -> tuple[str,
 _LABELLED = [
     _label("id", _TOKEN, [name + gap for name in _TRACED for gap in ("", "[ _-]")]),
     _label("req", r"[_-](?:[a-z]*+\d|[a-f]{8}|[a-z]{16})[\w-]*+|(?:[=#]|\W:)\d\w*+"),
-    _label("request", rf" ?[#:=] ?{_ID}| (?=[a-z_-]++\d|\d++[a-z]|{_SURELY_ID}){_ID}| \d++(?=[])])"),
+    _label(
+        "request", rf" ?[#:=] ?{_ID}| (?=[a-z_-]++\d|\d++[a-z]|{_SURELY_ID}){_ID}| \d++(?=[])])"
+    ),
     _label("ref", rf"(?:erence)?(?: ?[#:=] ?| (?=[a-z]*+\d|{_SURELY_ID})(?!\d++ )){_ID}"),
     _label("nonce", _TOKEN),
     _label("try", _NUMBER, ["", "re"]),
