@@ -3,7 +3,10 @@
 import asyncio
 import importlib
 import itertools
+import json
 import sys
+import zlib
+from urllib.parse import urlsplit
 
 from plain import request
 
@@ -45,7 +48,30 @@ def with_client():
             check(client.post(**call).text)
 
 
-if library == "aiohttp":
+def check_file(response):
+    content = response.read()
+    check((zlib.decompress(content, 31) if content[:2] == b"\x1f\x8b" else content).decode())
+
+
+def with_urllib():
+    for call in calls:
+        check_file(http.urlopen(call["url"], json.dumps(call["json"]).encode()))
+
+
+def with_one_connection():
+    connection = None
+    for call in calls:
+        url = urlsplit(call["url"])
+        connection = connection or http.HTTPConnection(url.netloc)
+        connection.request("POST", url.path, json.dumps(call["json"]))
+        check_file(connection.getresponse())
+
+
+if library == "urllib.request":
+    with_urllib()
+elif library == "http.client":
+    with_one_connection()
+elif library == "aiohttp":
     asyncio.run(with_aiohttp())
 elif library == "requests":
     with_requests()

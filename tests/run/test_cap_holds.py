@@ -73,7 +73,11 @@ def test_with_the_official_sdks(guard, provider, environment, sdk, scenario):
 
 @pytest.mark.parametrize("gzip", quick_first(1, [True, False]))
 @pytest.mark.parametrize(
-    "library", ["requests", "aiohttp", "httpx", "httpx-async", "httpx2", "httpx2-async"]
+    "library",
+    [
+        *("requests", "aiohttp", "httpx", "httpx-async", "httpx2", "httpx2-async"),
+        *("urllib.request", "http.client"),
+    ],
 )
 def test_with_handwritten_calls(guard, provider, library, gzip):
     provider.script = lambda call: Answer(
@@ -82,6 +86,56 @@ def test_with_handwritten_calls(guard, provider, library, gzip):
     result = guard.run("--max-cost 1", agent("handwritten", library))
     assert_held_near_one_dollar(result, provider)
     assert_report_equals_bill(result, provider)
+
+
+def test_http_client_sends_on_many_connections_before_it_reads(guard, provider):
+    source = """
+        import http.client, json, plain, urllib.parse
+        connections = []
+        for number in range(6):
+            call = plain.request(number, cap=None, stream=True)
+            url = urllib.parse.urlsplit(call["url"])
+            connections.append(http.client.HTTPConnection(url.netloc))
+            connections[-1].request("POST", url.path, json.dumps(call["json"]))
+        for connection in connections:
+            assert connection.getresponse().read().endswith(b"[DONE]\\n\\n")
+    """
+    result = guard.run("--max-cost 2", python(source))
+    assert (result.exit_code, len(provider.calls)) == (0, 6)
+    assert_report_equals_bill(result, provider)
+
+
+def test_http_client_raises_each_error_where_it_would_unguarded(guard, provider):
+    provider.script = lambda call: Answer(stall_after=0)
+    source = """
+        import http.client, json, plain, socket, urllib.parse
+        call = plain.request()
+        url = urllib.parse.urlsplit(call["url"])
+        closed = socket.socket()
+        closed.bind(("127.0.0.1", 0))
+        for host, path in [
+            ("127.0.0.1:%d" % closed.getsockname()[1], url.path),
+            (url.netloc, url.path),
+            (url.netloc, "/v1/jobs"),
+        ]:
+            connection = http.client.HTTPConnection(host, timeout=1 if path == url.path else 60)
+            try:
+                connection.request("POST", path, json.dumps(call["json"]))
+                plain.say("sent")
+                plain.say(connection.getresponse().status)
+            except OSError as error:
+                plain.say(type(error).__name__)
+    """
+    result = guard.run("", python(source))
+    assert result.stdout.split() == [
+        "ConnectionRefusedError",
+        "sent",
+        "TimeoutError",
+        "sent",
+        "404",
+    ]
+    assert [call["estimated"] for call in result.report["calls"]] == [True]
+    assert len(result.report["failed_calls"]) == 1
 
 
 def test_fifty_calls_at_once_over_threads_tasks_and_four_processes(guard, provider):

@@ -17,7 +17,7 @@ HOOKS = {
     "httpx2": "httpx",
     "aiohttp": "aiohttp",
     "urllib3": "urllib3",
-    "urllib.request": "urllib",
+    "http.client": "http_client",
     "websockets.sync.client": "websockets",
     "websockets.asyncio.client": "websockets",
     "websockets.legacy.client": "websockets",
