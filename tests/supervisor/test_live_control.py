@@ -38,7 +38,8 @@ LOOPS_14_TIMES = python("""
 
 def edit_halfway(guard, options, before, after, heard):
     config = guard.cwd / "agentguard.toml"
-    config.write_text(before)
+    if before is not None:
+        config.write_text(before)
     running = guard.start(options, IN_TWO_PARTS)
     running.wait_for("halfway")
     (guard.cwd / "saved").write_text(after)
@@ -53,6 +54,12 @@ def test_saving_the_file_tightens_a_limit_even_one_from_a_flag(guard, provider):
     assert_stopped(result, "calls", 123)
     assert len(provider.calls) == 5
     assert result.report["limits"]["max_calls"] == 5
+
+
+def test_a_file_that_appears_during_the_run_tightens_a_limit(guard, provider):
+    result = edit_halfway(guard, "", None, "max-calls = 5", "set max-calls to 5")
+    assert_stopped(result, "calls", 123)
+    assert len(provider.calls) == 5
 
 
 def test_a_limit_tightened_below_what_is_used_stops_the_run_with_no_further_call(guard, provider):

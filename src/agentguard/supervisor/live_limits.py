@@ -1,11 +1,13 @@
 """Saving the config file changes a running agent's limits."""
 
+import os
 import threading
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from agentguard.config import read_file_limits
+from agentguard.config.files import FILE_NAME
 from agentguard.engine import Engine
 from agentguard.engine.stops import LIMITS, amount
 from agentguard.errors import ConfigError
@@ -19,7 +21,7 @@ RECHECK_MILLISECONDS = 1000  # for file systems that send no events
 
 class LiveLimits:
     def __init__(self, settings: Settings, engine: Engine, loop: Loop) -> None:
-        self._file = settings.config_file
+        self._file = settings.config_file or Path(FILE_NAME)  # which may yet be written
         self._may_raise = settings.allow_raise
         self._engine = engine
         self._loop = loop
@@ -29,7 +31,7 @@ class LiveLimits:
     def tick(self, now: float) -> None:
         due = now - self._engine.verdict.started >= START_AFTER_SECONDS
         # Not a pipe, such as `--config <(...)`, which can be read only once.
-        if due and not self._is_watching and self._file and self._file.is_file():
+        if due and not self._is_watching and os.path.isfile(self._file):
             self._is_watching = True
             threading.Thread(target=self._watch, args=[self._file], daemon=True).start()
 
