@@ -1,7 +1,5 @@
 """Pools for the runs of one user on one machine."""
 
-import fcntl
-import os
 import sqlite3
 import time
 from collections.abc import Callable
@@ -9,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from agentguard.errors import PoolError
+from agentguard.locking import locked
 from agentguard.pools.shared import DAY, KEPT_DAYS, Holder, Position, Snapshot
 
 VERSION = 1
@@ -95,12 +94,8 @@ class SqliteBackend:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with ExitStack() as always, ExitStack() as on_failure:
-        # SQLite does not wait its turn to switch a new file to WAL.
-        folder = os.open(path.parent, os.O_RDONLY)
-        always.callback(os.close, folder)
-        fcntl.flock(folder, fcntl.LOCK_EX)
+    # SQLite does not wait its turn to switch a new file to WAL.
+    with locked(path.parent), ExitStack() as on_failure:
         if not path.exists():
             path.touch(mode=0o600)
         db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)

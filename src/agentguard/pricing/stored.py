@@ -1,6 +1,5 @@
 """Edits the user's own pricing file, keeping every other byte of it."""
 
-import fcntl
 import os
 import re
 import shutil
@@ -11,6 +10,7 @@ from pathlib import Path
 import tomli_w
 
 from agentguard.errors import ConfigError
+from agentguard.locking import locked
 from agentguard.pricing.entries import Entry, prices_in
 from agentguard.tomlfile import parse_toml, read_bytes
 
@@ -22,14 +22,9 @@ def store_price(path: Path, model: str, rates: Entry) -> None:
     """Set some rates of one model. Its other rates, other models and all comments stay."""
     path = path.resolve()  # a link stays a link
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX)
+        with locked(path.parent):
             old = read_bytes(path) if path.exists() else _HEADER.encode()
             _replace(path, _edited(old, path, model, rates))
-        finally:
-            os.close(folder)
     except OSError as error:
         raise ConfigError(f"cannot write {path}: {error.strerror}") from None
 

@@ -1,13 +1,12 @@
 """The SQLite file: its schema, its version, and how it is opened."""
 
-import fcntl
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from agentguard.errors import StoreError
+from agentguard.locking import locked
 
 VERSION = 1
 FILE_NAME = "runs.db"
@@ -139,10 +138,7 @@ def writing(db: sqlite3.Connection) -> Iterator[None]:
 
 def _create(home: Path) -> None:
     """Build the file aside and move it in, so that no run ever meets half a store."""
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder = os.open(home, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+    with locked(home):
         if exists(home):
             return
         draft = home / f"{FILE_NAME}.new"
@@ -157,5 +153,3 @@ def _create(home: Path) -> None:
         for suffix in ("-wal", "-shm"):
             (home / f"{FILE_NAME}{suffix}").unlink(missing_ok=True)
         draft.replace(home / FILE_NAME)
-    finally:
-        os.close(folder)
