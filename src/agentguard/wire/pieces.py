@@ -26,7 +26,7 @@ _has_sign = re.compile(f'"(?:{"|".join(f"(?<={sign}.)" for sign in _SIGNS)})'.en
 _CACHE_MARKERS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")
 # A tool's own data, in which nothing is an attachment whatever its keys are.
 _OPAQUE = {"input", "args", "arguments", "response", "json", "parameters", "input_schema"}
-_MAX_REMEMBERED_PIECES = 30_000
+_GENERATION_USES, _GENERATION_PIECES = 1_000, 30_000
 
 
 class Part(msgspec.Struct, gc=False):
@@ -35,27 +35,31 @@ class Part(msgspec.Struct, gc=False):
     holds: int = 0
 
 
-class _Memo(dict[int, Part]):
-    """An agent sends its whole history each time, and only the end of it is new."""
+class _Memo:
+    """An agent sends its whole history each time, and only the end of it is new.
 
-    pieces = 0
+    What a whole generation of requests has not sent again is forgotten.
+    """
 
-    def add(self, item: bytes) -> Part:
-        part = _cut(item)
-        if self.pieces > _MAX_REMEMBERED_PIECES:
-            self.clear()
-            self.pieces = 0
-        self.pieces += len(part.digests)
-        self[hash(item)] = part
+    def __init__(self) -> None:
+        self._newer: dict[int, Part] = {}
+        self._older: dict[int, Part] = {}
+        self._pieces = self._uses = 0
+
+    def parts_of(self, items: list[bytes]) -> list[Part]:
+        self._uses += 1
+        if self._uses > _GENERATION_USES or self._pieces > _GENERATION_PIECES:
+            self._newer, self._older, self._pieces, self._uses = {}, self._newer, 0, 0
+        known = self._newer.get
+        return [known(hash(item)) or self._add(item) for item in items]
+
+    def _add(self, item: bytes) -> Part:
+        part = self._newer[hash(item)] = self._older.get(hash(item)) or _cut(item)
+        self._pieces += len(part.digests)
         return part
 
 
-_memo = _Memo()
-
-
-def parts_of(items: list[bytes]) -> list[Part]:
-    known = _memo.get
-    return [known(hash(item)) or _memo.add(item) for item in items]
+parts_of = _Memo().parts_of
 
 
 def _cut(item: bytes) -> Part:
