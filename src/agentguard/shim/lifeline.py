@@ -54,6 +54,7 @@ def hold(channels: list[str]) -> None:
         for path in channels:
             try:
                 line = Socket(path)
+                _end_when_closed(line)  # first, so that a supervisor that dies now fails the write
                 os.write(line.fd, b'{"event":"hello","pid":%d}\n' % os.getpid())
             except ConnectionError:
                 end_process()
@@ -61,7 +62,6 @@ def hold(channels: list[str]) -> None:
                 # Out of reach, as in a sandbox. The process may run, but cannot call a model.
                 continue
             _held.append(line)
-            _end_when_closed(line)
 
     connect()
     os.register_at_fork(after_in_child=connect)
