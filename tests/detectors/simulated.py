@@ -90,7 +90,7 @@ def play(steps, style="tools", **settings):
     return run
 
 
-def converse(message, turns=100):
+def converse(message, prefix="", turns=100):
     """A run of two agents that say `message(n)` to each other in turn."""
     run = Run()
     one = [Message("system", "You are the writer."), Message("user", "Begin.")]
@@ -99,5 +99,5 @@ def converse(message, turns=100):
         speaker, listener = (other, one) if n % 2 else (one, other)
         run.call(speaker, Message("assistant", message(n)))
         speaker.append(Message("assistant", message(n)))
-        listener.append(Message("user", message(n)))
+        listener.append(Message("user", prefix + message(n)))
     return run

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import uuid
 
 import pytest
 from detectors.simulated import Agent, Run, converse, play
@@ -42,6 +43,11 @@ def test_a_poll_that_backs_off():
         lambda n: f"ETA: {100 - n}s",
         lambda n: f"ETA 00:{55 - n:02}",
         lambda n: f"ready in {100 - n} seconds",
+        lambda n: f"about {60 - n} minutes to go",
+        lambda n: f"Estimated completion in {600 - 10 * n} seconds",
+        lambda n: f"The replica's lag: {600 - 10 * n}s",
+        lambda n: json.dumps({"synced_up_to": f"2027-01-04T10:{n:02}:00"}),
+        lambda n: json.dumps({"next": [str(uuid.UUID(int=7**40 * (n + k))) for k in (1, 99, 999)]}),
         lambda n: json.dumps({"remaining_time": 100 - n}),
         lambda n: json.dumps({"time_left": f"{100 - n}s"}),
         lambda n: f"encoded {n}s of 60s",
@@ -63,6 +69,10 @@ def test_a_poll_that_backs_off():
 def test_a_poll_that_advances(answer, style):
     run = play([("status", {}, answer(n)) for n in range(50)], style, on_loop="strict")
     assert run.findings == []
+
+
+def test_a_result_that_is_nothing_but_a_new_id():
+    assert play([("parent", {}, f"{0xA1B2C3D4E5 + 0x1F3 * n:x}") for n in range(50)]).stop is None
 
 
 @pytest.mark.parametrize("lag", [2, 4, 8])
@@ -111,6 +121,11 @@ def test_different_work_with_the_same_answer(by_file, ok, style):
         ("validate", "{}.py: invalid header"),
         ("licence", "This file is under the same licence as the rest of the project."),
         ("block_user", "The user is now blocked."),
+        ("offboard", "Access revoked for {}."),
+        ("offboard", "This user was successfully disabled."),
+        ("offboard", '{{"success": true, "request": "declined"}}'),
+        ("moderate", "Comment rejected and hidden."),
+        ("close_order", "Order {} cancelled by the merchant"),
         ("edit", "Edited error_handling/{}.py"),
         ("lint", "{0}.py:{0}7: error: expected {0}3 arguments"),
     ],
@@ -133,6 +148,27 @@ def test_the_same_checks_after_each_piece_of_work(answer):
 @pytest.mark.parametrize("answer", ["found", "1 match", "True\n"])
 def test_many_searches_with_one_short_answer(answer):
     assert play([("search", {"q": f"TODO in part {n}"}, answer) for n in range(50)]).stop is None
+
+
+@pytest.mark.parametrize("tool", ["remember", "addNote", "memory.append", "submit_answer"])
+def test_storing_texts_that_read_alike(tool):
+    answer = "From now on I will bear that in mind when we talk"
+    texts = (f"The customer likes {a}{b} very much" for a in "bcdfg" for b in "aeiouy")
+    assert play([(tool, {"text": text}, answer) for text in texts]).stop is None
+
+
+def test_tickets_that_differ_only_in_their_description():
+    tickets = [{"project": "shop", "description": f"Fix page {n}"} for n in range(30)]
+    assert play([("open_ticket", each, "ok") for each in tickets]).stop is None
+
+
+def test_a_batch_of_unlike_tasks_that_end_in_their_usual_tool():
+    run = Run()
+    for n in range(40):
+        agent = Agent(run, " ".join(f"{word}{n}" for word in ("mend", "module", "check")))
+        for command in ("ls", "git status", "echo submit"):
+            agent.act("bash", {"command": command}, f"the output of {command}")
+    assert run.stop is None
 
 
 def test_a_batch_in_which_most_items_fail():

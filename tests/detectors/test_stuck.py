@@ -23,6 +23,11 @@ DENIALS = [
     "This tool is not allowed in plan mode.",
     "You don't have permission to do that.",
     "Blocked by policy.",
+    "Rejected",
+    "The user declined to run it.",
+    "Your API key has been revoked.",
+    "That is against company policy",
+    "HTTP 401",
     "EACCES: open",
     "DENIED_BY_POLICY",
     '{"status": 403}',
@@ -117,6 +122,12 @@ NOISES = {
     "camel": token("requestId={}", ALNUM, 6),
     "trace": lambda _, rng: f"trace id {base64.b64encode(rng.randbytes(13)).decode()}",
     "ulid": token("01J{}", "0123456789ABCDEFGHJKMNPQRSTVWXYZ", 23),
+    "temporary file": token('File "/tmp/tmp{}.py"', string.ascii_lowercase + "0123456789_", 8),
+    "temporary folder": lambda n, _: f"/tmp/pytest-of-ci/pytest-{n}/out",
+    "notebook": lambda n, _: f"Cell In[{n}], line 1",
+    "log file": stamp("logs/%Y-%m-%dT%H_%M_%S_120Z-debug.log"),
+    "datetime": lambda n, _: f"datetime.datetime(2027, 1, 4, 13, {n}, 5)",
+    "process group": lambda n, _: f"PGID: {4000 + n}",
     "address": token("<Job at 0x7f{}>", "0123456789abcdef", 10),
 }
 
@@ -178,6 +189,27 @@ def test_a_counter_in_the_arguments(key):
     assert play([("get", {"q": "x", key: n}, "ok") for n in range(30)]).calls == 10
 
 
+@pytest.mark.parametrize(("tool", "key"), [("get_status", "reason"), ("Bash", "description")])
+def test_a_comment_in_the_arguments(tool, key):
+    steps = [(tool, {"what": "job", key: f"Look {'again ' * n}"}, "pending") for n in range(30)]
+    assert play(steps).calls == 10
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "I will look {0}.\n<read_file>\n<path>a.py</path>\n</read_file>",
+        'Once more {0}. <tool_call>{{"name": "status"}}</tool_call>',
+        '{{"thought": "I will look {0}", "action": "status"}}',
+    ],
+)
+def test_a_call_in_markup_with_a_new_thought_each_time(reply):
+    agent = Agent(Run())
+    for n in range(30):
+        agent.say(reply.format("again " * n), "pending")
+    assert agent.run.calls == 10
+
+
 def test_a_reminder_beside_each_result():
     agent = Agent(Run())
     for n in range(30):
@@ -199,6 +231,8 @@ def test_a_relapse_after_a_burst_of_retries():
         "[]",
         '{"hits": [], "total": 0}',
         "0 results",
+        "Found 0 pages for 'QUERY'",
+        '{"query": "QUERY", "hits": ["Timeouts - the asyncio manual", "Waiting for tasks"]}',
         "1. Timeouts - the asyncio manual 2. Waiting for tasks - a guide",
     ],
 )
@@ -206,7 +240,8 @@ def test_a_reworded_search(result):
     rng = random.Random(1)
     extras = ["python", "how", "set", "best", "guide", "example", "docs", "fix", "simple", "why"]
     queries = [" ".join([*rng.sample(extras, 2), "asyncio timeout"]) for _ in range(40)]
-    assert play([("search", {"query": query}, result) for query in queries]).calls <= 12
+    steps = [("search", {"query": query}, result.replace("QUERY", query)) for query in queries]
+    assert play(steps).calls <= 12
 
 
 def test_a_search_that_only_numbers_its_queries():
@@ -272,6 +307,13 @@ def test_two_agents_with_nothing_to_say(message):
     run = converse(message)
     assert run.stop.stops is StopReason.LOOP
     assert run.calls <= 40
+
+
+def test_two_agents_whose_messages_carry_their_names():
+    def message(n):
+        return f"I agree that the plan is {('sound', 'good', 'fine')[n % 3]}{'!' * n}, so go on."
+
+    assert converse(message, "Speaker: ").calls == converse(message).calls <= 40
 
 
 def test_courtesies_within_one_conversation():

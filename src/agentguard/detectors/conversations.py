@@ -22,6 +22,7 @@ LONGEST_ABSENCE = 4096  # calls by others, after which a conversation is taken t
 _DISTINCTIVE = 40  # a reply this long is not the same as another by chance
 _PROMPTS_TRIED = 16
 _SUMMARY = re.compile(r"summary|summari[sz]ed|compact|recap")
+_SPEAKER = re.compile(r"\A\[?\w[\w -]{0,30}\]?:\s")  # as a group chat puts before each message
 _CARRY_ON = re.compile(r"summar|so far|earlier|previous|already|continu|progress")
 
 
@@ -31,7 +32,7 @@ class Conversation:
     opening_length: int
     opening: str = ""  # the start of its first messages
     opened_with_summary: bool = False
-    has_restarted: bool = False
+    summary: str | None = None  # the opening with which it last began again
     detectors: Sequence[Detector] | None = None  # made at the first step
     steps: int = 0
     tools: Sequence[str] = ()  # those of its latest step
@@ -160,7 +161,8 @@ class Conversations:
         actions, remark = actions_of(turn.reply, added, self._allow_repeat)
         if not actions[0].tool and added:
             self._file_loosely()
-            actions[0].relayed = ("said", mark_of(added[-1])) in self._filed
+            heard = added[-1], Message("user", _SPEAKER.sub("", added[-1].text, count=1))
+            actions[0].relayed = any(("said", mark_of(each)) in self._filed for each in heard)
         waited = max(0.0, now - turn.answered_at)
         number = conversation.steps
         conversation.steps += 1
@@ -180,7 +182,7 @@ class Conversations:
         turn = self._latest(("task", shape.task)) or self._latest(("system", shape.system))
         opening = recent.opening(with_system=turn is not None and turn.shape.system != shape.system)
         if turn and not turn.conversation.heir and _restarts(turn, shape, recent.length, opening):
-            heir = turn.conversation.heir = replace(turn.conversation, has_restarted=True)
+            heir = turn.conversation.heir = replace(turn.conversation, summary=opening)
             return heir
         is_summary = _SUMMARY.search(recent.opening(with_system=True)) is not None
         return Conversation(next(self._numbers), recent.length, opening, is_summary)
@@ -252,10 +254,16 @@ def _restarts(turn: Turn, shape: Shape, length: int, opening: str) -> bool:
     # A task ends with an answer, or with a tool of its own. A summary interrupts work.
     if not any(call.name in conversation.tools for call in turn.reply.tool_calls):
         return False
-    if conversation.has_restarted or is_summary or _CARRY_ON.search(opening):
+    if is_summary or _CARRY_ON.search(opening):
         return True
+    if conversation.summary is not None:  # it was no summary if the next one is quite unlike it
+        return _reads_like(opening, conversation.summary)
     if shape.task == turn.shape.task:
         return length > conversation.opening_length or shape.system != turn.shape.system
     # In any language, the tasks of a batch read alike, and a summary reads unlike its task.
-    said = {word for word in words(opening) if not word.isdigit()}
-    return 2 * len(said.intersection(words(conversation.opening))) < len(said)
+    return not _reads_like(opening, conversation.opening)
+
+
+def _reads_like(text: str, other: str) -> bool:
+    said = {word for word in words(text) if not word.isdigit()}
+    return 2 * len(said.intersection(words(other))) >= len(said)

@@ -4,12 +4,15 @@ import re
 from collections.abc import Sequence
 
 from agentguard.detectors.step import Action
-from agentguard.detectors.text import EDGE, abridged, ordered, plain_result
+from agentguard.detectors.text import EDGE, abridged, ordered, plain_result, without_comments
 from agentguard.wire.model import Message, ToolCall, ToolResult
 
 COMMANDS = ("```", "<code>", "Action:")  # how the call of an agent with no tool API begins
 _MOST_ACTIONS = 16  # in one step; further calls are folded into the last
 _COUNTER = re.compile(r"(?<!\w)\d++(?!\w|>>)")
+_CLOSES_A_CALL = re.compile(r"(?:\}|</\w++>)\s*+</(\w++)>$")  # an element that holds arguments
+_LONGEST_TAG = 160
+_NAMES_A_CALL = re.compile(r'"(?:action|command|tool|tool_name|function)" ?:')
 _NO_RESULT = ToolResult("", "")
 
 
@@ -80,11 +83,15 @@ def _in_order(calls: list[ToolCall], results: list[ToolResult]) -> list[ToolResu
 
 
 def _command_in(reply: str) -> str:
-    """Agents that use no tool API end their musings with a block of code or an "Action:" line."""
+    """Agents that use no tool API end their musings with code, an "Action:" line, XML or JSON."""
     reply = reply.strip()
     if reply.endswith("```") and (start := reply.rfind("```", 0, -3)) >= 0:
         return reply[start:]
     for opener in ("<code>", "\nAction:"):
         if (start := reply.rfind(opener)) >= 0:
             return reply[start:].lstrip()
+    if closing := _CLOSES_A_CALL.search(reply[-_LONGEST_TAG:]):
+        return reply[max(0, reply.rfind(f"<{closing[1]}")) :]
+    if reply.startswith("{") and _NAMES_A_CALL.search(reply):
+        return without_comments(ordered(reply))
     return reply.rstrip(".! ")

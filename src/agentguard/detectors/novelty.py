@@ -17,10 +17,12 @@ from agentguard.detectors.results import (
 )
 from agentguard.detectors.step import Action, Step
 from agentguard.detectors.text import differs_by_an_id, thorough_digest, words
+from agentguard.detectors.tools import Purpose, purpose_of
 
 REMEMBERED = 128  # calls and results; a longer cycle is not seen
 _COMPARED = 8  # recent calls that a call may be a rewording of
 _LONG_FAILURE = 600  # a failure this long, such as a traceback, has something to teach
+_SENTENCE = 100  # a longer answer to something stored is no mere receipt
 _FEW_NEW_WORDS = 0.15
 
 # What a call is aimed at: an argument that is one word or number, or a path or file in any text.
@@ -29,8 +31,8 @@ _TARGET = re.compile(
     r"|(?<![\w-])[\w-]++(?:/[\w/.-]++|\.\w{1,4}\b)"
 )
 _LITERAL = re.compile(r"\d++|'[\w-]++'")
+_PHRASE = re.compile(r'(?<=:")[^"\s]++ [^"]++')
 _JSON_KEY = re.compile(r'"\w+"(?=:)')
-_SEARCH = re.compile("(?<!re)search", re.IGNORECASE)  # a number in a query is one more word
 _COURTESY = re.compile("thank|welcome|bye|pleasure|let me know|(?:great|nice|good) day")
 
 _Value = TypeVar("_Value")
@@ -112,8 +114,10 @@ class Memory:
                 novelty = Novelty.CHANGE
             elif setback and (is_known or action.tool or action.arguments.startswith(COMMANDS)):
                 novelty = self._of_setback(action.result or "", setback, is_known)
+            elif is_known or self._is_known_hit(action):
+                novelty = self._of_known_answer(action)
             else:
-                novelty = self._of_known_answer(action) if is_known else Novelty.NEWS
+                novelty = Novelty.NEWS
         if action.exempt:
             novelty = min(novelty, Novelty.ALLOWED)
         _remember(self._pairs, pair, Judged(novelty, setback, number))
@@ -131,9 +135,11 @@ class Memory:
 
     def _of_known_answer(self, action: Action) -> Novelty:
         """A new call has met no setback, and got an answer that another got before."""
-        if only_acknowledges(action.result or ""):
+        purpose, result = purpose_of(action.tool), action.result or ""
+        if only_acknowledges(result) or (purpose is Purpose.STORE and len(result) <= _SENTENCE):
             return Novelty.WORK
-        if self.has_new_target() or (self._has_new_literal() and not _SEARCH.search(action.tool)):
+        # A number in a query is one more word.
+        if self.has_new_target() or (purpose is not Purpose.SEARCH and self._has_new_literal()):
             return Novelty.CHECK
         return Novelty.REPEAT if self._is_reworded() else Novelty.MISS
 
@@ -150,6 +156,14 @@ class Memory:
         if self.has_new_target():
             return Novelty.CHECK
         return Novelty.REPEAT if self._is_reworded() else Novelty.MISS
+
+    def _is_known_hit(self, action: Action) -> bool:
+        """Whether a search found what an earlier one did, and differs only in quoting its query."""
+        if purpose_of(action.tool) is not Purpose.SEARCH or action.whole:
+            return False
+        result = action.result or ""
+        quoted = [each for each in _PHRASE.findall(action.arguments.lower()) if each in result]
+        return bool(quoted) and self._recalls(hash(result.replace(quoted[0], "", 1)))
 
     def _recalls(self, outcome: int) -> bool:
         """Whether this was known. From now on it is."""

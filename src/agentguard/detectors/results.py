@@ -7,17 +7,28 @@ GLANCE = 300  # a result says how its call went at its start
 
 # Every alternative begins with a letter, which lets the regex engine skip ahead.
 _REFUSAL = re.compile(
-    r"""denied|rejected|refused|declined|forbidden|prohibited|blocked|disabled|disallowed|revoked
-    |restricted|unauthori[sz]ed|violates|eacces|eperm|too\ many\ requests|rate.limit(?:ed)?
+    r"""denied|refused|forbidden|prohibited|disallowed|unauthori[sz]ed|violates
+    |eacces|eperm|too\ many\ requests|rate.limit(?:ed)?
     |requires\ approval|approval\ (?:is\ )?required|read-only\ (?:file|mode|tool)\w*+
     |no(?:\ permission|t.(?:allowed|permitted|authori[sz]ed|approved|enabled|executed))
     |n(?:ot|'t)\ (?:have\ (?:permission|access)|want\ to)|you\ may\ not|insufficient\ p\w++
     |no\ access|not\ accepted|not\ in\ (?:the\ )?allow.?list|outside\ the\ (?:workspace|sandbox)
-    |cancell?ed\ by|user\ cancell?ed|no\ such\ tool|tool\ (?:\S++\ )?not\ found
+    |prevents\ you|against\ (?:\w++\ )?policy|not\ (?:logged|signed)\ in|http\ 40[13]
+    |no\ such\ tool|tool\ (?:\S++\ )?not\ found
     |allowed["']?:\ ?false|status(?:_code)?["']?:\ ?40[13]
     |verweigert|abgelehnt|refusée?|interdit|denegad[oa]|rechazad[oa]|negad[oa]|negato|geweigerd""",
     re.VERBOSE,
 )
+# These are as often the work itself, as in "IP blocked", unless they are said of the call.
+_VETO = re.compile("rejected|declined|blocked|disabled|revoked|restricted|cancell?ed")
+_OF_THE_CALL = re.compile(
+    r"""\b(?:tool|command|call|function|action|operation|execution|request|permission|policy|rule
+    |access\ (?:is|to|blocked|restricted)|error|you|your|this|by\ (?:the\ )?(?:user|admin\w*+)
+    |user\ (?:has\ )?(?:rejected|declined|blocked|cancell?ed))s?\b
+    |^\W*+(?:(?:status|result)\W++)?\w++(?:\W*+$|:\ |\ by\ )""",
+    re.VERBOSE,
+)
+_WENT_WELL = re.compile(r"""(?<!un)(?<!not\ )successfully|(?:success|ok)["']?:\ ?true""")
 _FAILURE = re.compile(
     r"""errors?|exceptions?|traceback|fail(?:s|ed|ing|ures?)?|fatal|invalid|incorrect|illegal
     |exceeded|expired|insufficient|not\ (?:available|supported|valid)
@@ -36,7 +47,7 @@ _NEGATED_AFTER = re.compile(
     r"""[a-z0-9]|\w*+[/.-]\w|\w*+["']? ?[:=] ?(?:null|none|false|0\b|\[\]|\{\}|""|'')"""
 )
 _NOT_THERE = re.compile(
-    r"n(?:ot[ _]found|ot exist|'t exist"
+    r"found (?:0|no) |n(?:ot[ _]found|ot exist|'t exist"
     r"|(?<!\wn)o(?: such|thing\b(?! to )| (?:\w+ ){0,4}(?:found|result|match)))"
 )
 _NONE_FOUND = re.compile(
@@ -101,7 +112,11 @@ def tells_of_failure(text: str, tool: str) -> bool:
 
 
 def _refuses(text: str, call: str) -> bool:
-    return _says(_REFUSAL, text, call) or (not text.isascii() and bool(_REFUSAL_STEM.search(text)))
+    return (
+        _says(_REFUSAL, text, call)
+        or (not text.isascii() and bool(_REFUSAL_STEM.search(text)))
+        or (_says(_VETO, text, call) and bool(_OF_THE_CALL.search(text)))
+    ) and not _WENT_WELL.search(text)
 
 
 def _says(words: re.Pattern[str], text: str, call: str) -> bool:

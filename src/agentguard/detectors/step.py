@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol, Self
 
 from agentguard.detectors import text
+from agentguard.detectors.tools import Purpose, purpose_of
 from agentguard.masking import mask
 from agentguard.money import Nanos
 from agentguard.record import Evidence
@@ -42,6 +43,8 @@ class Action:
     ) -> None:
         self.tool = tool[:_LONGEST_NAME]
         self.arguments = text.plain_arguments(arguments)
+        if purpose_of(self.tool) is Purpose.LOOK:
+            self.arguments = text.without_comments(self.arguments)
         self.call = hash((tool, self.arguments))
         self.result: str | None
         self.result, self.outcome = (None, 0) if result is None else text.plain_result(result)

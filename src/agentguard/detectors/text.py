@@ -27,18 +27,23 @@ _TIMES = re.compile(
       | \d?[ /-]{_MONTH}[ /-]\d{{4}}[ ,:]{{1,2}}{_CLOCK}          # 04 Jan 2027 13:11:24
       | \d?(?:,\ \d{{4}})?[ ,](?:\ |at\ )?{_CLOCK}                # (Jan) 4, 2027 1:11 PM
       | \d?:\d\d(?::\d\d(?:[.,]\d++)?(?:\ ?[ap]m\b)?|\ ?[ap]m\b)  # 13:11:24
+      | \d{{3}}-\d\d-\d\dt\d\d[_-]\d\d[_-]\d\d(?:[_-]\d++)?       # as in a file's name
+      | \d{{3}}年\d\d?月\d\d?日\ ?\d\d?[时時]\d\d?分(?:\d\d?秒)?
       | \d{{7}}[t_-]\d{{6}} | 0[2-9]\d[01]\d[0-3]\d{{7}}\b        # 20270104T131124
       | (?:(?<=at\ \d)|(?<=of\ \d))\d?:\d\d                       # at 13:11
       | (?<=0)x[0-9a-f]{{8,16}}\b                                 # an address in memory
       | (?<![a-z_]\d)(?:\d*+(?:\.\d++(?:e-\d++)?)?\ ?{_UNIT}\ ?){{1,3}}\b  # 1m 30s
-    )(?!\ ?(?:left|remaining|(?:of|/)\ ?\d))                      # but not a measure of progress
+    )(?!\ ?(?:left|remaining|to\ go|behind|(?:of|/)\ ?\d))  # but not a measure of progress
     """,
     re.VERBOSE | re.ASCII,
 )
-# The time still to go is progress.
+# The time still to go is progress, and so is how far a job has come.
 _TO_GO = [
-    re.compile(rf"{label}(?<![a-z]{label})[a-z_ ]{{0,10}}\W{{0,4}}\d[\d:.hms ]*+")
-    for label in ("eta", "remaining", "left", "ready in")
+    re.compile(
+        rf"{label}(?<![a-z]{label})(?=[\W_]|time|sec|min|ms)"
+        r"[a-z_ ]{0,10}\W{0,4}\d[\d:.hmst -]*+"
+    )
+    for label in ("eta", "remaining", "left", "ready in", "completion", "lag", "up to", "up_to")
 ]
 _SINCE_EPOCH = re.compile(r"1(?<![0-9.]1)[6-9][0-9]{8}(?:[0-9]{3}){0,3}(?:\.[0-9]++)?(?![0-9])")
 _OF_SIZES = ("byte", "size", "loaded", "written")  # 1.7 GB looks like a time since the epoch
@@ -51,6 +56,7 @@ _RANDOM_ID = re.compile(
     )(?![a-z0-9])(?!>>)""",
     re.VERBOSE | re.ASCII,
 )
+_ONLY_IDS = re.compile(r"""\A\W++\Z|\0(?:[\s"',]++\0){2}""")  # alone or in a list, they are data
 # One id in forty of eight hex digits has no letter, and so looks like any other number.
 _UNLUCKY_ID = re.compile(r"(?<![a-z0-9])(?:[0-9]{8,32}|[a-f]{8,12}|[a-z]{12,32})(?![a-z0-9])")
 _MOST_UNLUCKY = 16
@@ -71,6 +77,9 @@ _TRACED = (
     "ray",
     "invocation",
     "call",
+    "chunk",
+    "host",
+    "execution",
 )
 
 
@@ -96,12 +105,23 @@ _LABELLED = [
     _label("time", _NUMBER, ["", "up"]),
     _label("ts", r"""\W{0,3}[:=]\W{0,3}\d[\d.]*+"""),
     _label("ed_at", _NUMBER, ["check", "generat", "updat"]),
-    *[_label(word, _NUMBER) for word in ("attempt", "pid")],
+    *[_label(word, _NUMBER) for word in ("attempt", "pid", "pgid")],
+    _label("_ms", _NUMBER, ["response", "query", "wall", "total"]),
+    _label("datetime", r"\(\d{4}(?:, \d++){4,6}"),
+    # Where and how often a piece of code was run.
+    _label("tmp", r"(?:\w{8}|\.\w{10})(?![a-z0-9])"),
+    _label("pytest-", r"\d++"),
+    _label("cell in", r" ?\[\d++"),
+    _label("ipython-input-", r"[\w\0-]++"),
     *[_label(word, _NUMBER) for word in ("elapsed", "took", "duration", "latency")],
 ]
 _TRACING_ARGUMENT = re.compile(
     r""""(?:(?:req(?:uest)?|trace|span|correlation|idempotency)[_-]?(?:[iI][dD]|[kK]ey)|nonce)":"""
     r"""(?:"[^"]*+"|\d++)|"(?:attempt|retry)":\d++"""
+)
+_COMMENT = re.compile(
+    r'"(?:description|explanation|justification|purpose|rationale|reason(?:ing)?|thoughts?)":'
+    r'"(?:[^"\\]++|\\.)*+"'
 )
 # A record that is the same but for its one id is a copy, or a reply that echoes a request's id.
 _OWN_ID = re.compile(r"""id(?<![^"'{\n]id)_?["']?: ?["']?[\w\0-]++""")
@@ -132,6 +152,12 @@ def plain_arguments(text: str) -> str:
     """Dates and ids are kept: in arguments they say what is being worked on."""
     text = abridged(ordered(text))
     return _TRACING_ARGUMENT.sub("", text)
+
+
+def without_comments(arguments: str) -> str:
+    """Drops what a model says about its call, if that is not all that the call holds."""
+    bare = _COMMENT.sub("", arguments)
+    return bare if '":' in bare else arguments
 
 
 def plain_result(text: str) -> tuple[str, int]:
@@ -166,7 +192,10 @@ def _without_noise(text: str) -> str:
     to_go: list[str] = []
     if _DIGIT.search(text):
         if may_hold_id := _MAY_HOLD_ID.search(text):  # first, or a part may pass for other noise
-            text = _RANDOM_ID.sub(_NOISE, text)
+            masked = _RANDOM_ID.sub(_NOISE, text)
+            if _NOISE in masked and _ONLY_IDS.search(masked):
+                return text
+            text = masked
         to_go = [found for each in _TO_GO for found in each.findall(text)]
         text = _TIMES.sub(_NOISE, text)
         if may_hold_id and not any(word in text for word in _OF_SIZES):
