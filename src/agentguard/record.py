@@ -66,6 +66,7 @@ class Outcome(StrEnum):
     CUT = "cut"  # hit an output cap that we set: paid for, and withheld from the agent
     LOST = "lost"  # its usage never arrived
     FAILED = "failed"  # an error reply or a refused connection: costs nothing
+    RELAYED = "relayed"  # it went to a proxy whose own call is recorded, so it leaves the record
 
 
 @dataclass(slots=True)

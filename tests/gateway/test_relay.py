@@ -310,3 +310,14 @@ def test_keys_and_addresses_are_neither_shown_nor_stored(guard, open_run, provid
     for secret in ("key-in-header", "key-in-query", "hunter2", signature, route):
         assert secret.encode() not in kept
     assert signature not in mask(run.openai), "a tool's output may quote the address"
+
+
+def test_a_client_that_leaves_at_the_finish_reason_has_its_usage_read(open_run, provider):
+    provider.script = lambda call: Answer("Yes", chunks=1, pace=0.05)
+    run = open_run()
+    for number in range(4):
+        body = chat(str(number), stream=True)
+        with client.stream("POST", f"{run.openai}/chat/completions", json=body) as reply:
+            next(line for line in reply.iter_lines() if '"stop"' in line)
+    # The wait for it is short, so a busy machine may miss one.
+    assert not all(call["estimated"] for call in run.finish().report["calls"])

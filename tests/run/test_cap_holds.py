@@ -88,6 +88,19 @@ def test_with_handwritten_calls(guard, provider, library, gzip):
     assert_report_equals_bill(result, provider)
 
 
+def test_urllib_is_asked_again_on_a_new_connection(guard, provider):
+    provider.script = lambda call: Answer("The whole story", output_tokens=40_000, gzip=True)
+    source = """
+        import gzip, json, plain, urllib.request
+        call = plain.request(cap=None)
+        reply = urllib.request.urlopen(call["url"], json.dumps(call["json"]).encode())
+        print(json.loads(gzip.decompress(reply.read()))["choices"][0]["message"]["content"])
+    """
+    result = guard.run("--max-cost 1", python(source))
+    assert (result.stdout, len(provider.calls)) == ("The whole story\n", 2)
+    assert_report_equals_bill(result, provider)
+
+
 def test_http_client_sends_on_many_connections_before_it_reads(guard, provider):
     source = """
         import http.client, json, plain, urllib.parse

@@ -25,6 +25,19 @@ def test_every_chunk_arrives_in_order_and_our_usage_chunk_does_not(guard, provid
     assert_report_equals_bill(result, provider)
 
 
+def test_one_that_is_left_at_its_finish_reason_still_has_its_usage_read(guard, provider):
+    provider.script = lambda call: Answer(TEXT, chunks=50)
+    source = """
+        import openai
+        messages = [{"role": "user", "content": "Count."}]
+        with openai.OpenAI().chat.completions.create(
+            model="gpt-6.2-sol", messages=messages, stream=True
+        ) as stream:
+            next(chunk for chunk in stream if chunk.choices[0].finish_reason)
+    """
+    assert_report_equals_bill(guard.run("", python(source)), provider)
+
+
 def test_one_that_hits_our_cap_never_ends_for_the_agent(guard, provider):
     provider.script = lambda call: Answer(TEXT, chunks=1500, output_tokens=100_000)
     result = guard.run("--max-cost 0.5", python(READS_A_STREAM))

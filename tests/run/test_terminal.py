@@ -45,6 +45,14 @@ def test_ctrl_c_twice_is_seen_twice_and_we_stay_up(shell, guard):
     assert "got it" not in shell.before
 
 
+def test_ctrl_c_reaches_an_agent_that_has_left_our_group(shell):
+    source = "import os, time; os.setpgrp(); print('asleep', flush=True); time.sleep(600)"
+    shell.sendline(guarded(python(source)))
+    shell.expect("asleep\r\n")
+    shell.sendintr()
+    shell.expect_exact("KeyboardInterrupt")
+
+
 def test_ctrl_c_ends_a_shell_loop_of_runs(shell, guard):
     sleeper = python("import time; print('asleep', flush=True); time.sleep(600)")
     run_script(shell, guard, f"for n in 1 2; do {guarded(sleeper)}; echo next run; done")

@@ -102,7 +102,7 @@ def test_a_version_1_store_opens_whole(tmp_path):
     runs, by_name = everything(kept)
     assert (runs, by_name) == everything(fresh)
     assert by_name[1] == (None, 1, Spend(6, 1, 1, 2, 23 * CENT, 5000, 500))
-    assert {sent.outcome for sent in runs[0][1] + runs[0][2]} == set(Outcome)
+    assert {sent.outcome for sent in runs[0][1] + runs[0][2]} == set(Outcome) - {Outcome.RELAYED}
 
 
 def test_the_schema_does_not_change_without_its_version(tmp_path):

@@ -27,11 +27,12 @@ class Admission(Stage):
         self._state.calls_seen += 1
         who = (event["pid"], event["thread"], event["blocking"], event.get("patient", True))
         call = Call(self._state.calls_seen, line, request, *who, now, event.get("by_server"))
-        if request.kind is Kind.UNMETERED and self._verdict.stop is None:
+        is_relayed = request.host in self._state.relays
+        if request.kind is Kind.UNMETERED and self._verdict.stop is None and not is_relayed:
             self._judge_unmetered(request, now)
         if self._verdict.stop is not None and call.by_server != "now":
             self._refuse(call)
-        elif request.kind is Kind.UNMETERED:
+        elif request.kind is Kind.UNMETERED or is_relayed:
             line.answer({"do": "pass"})
         elif request.kind is Kind.POLL:
             self._calls[line] = call
@@ -81,6 +82,11 @@ class Admission(Stage):
             self._refuse(call)
 
     def _try_to_send(self, call: Call, now: float) -> bool:
+        if call.request.host in self._state.relays:
+            self._queue.remove(call)
+            self._loops.dropped(call.key)
+            call.line.answer({"do": "send", "stream": call.request.stream, "hold": False})
+            return True
         max_calls = self._ledger.limits.max_calls
         if max_calls is not None and self._state.calls_sent >= max_calls:
             self._verdict.trip(stops.reached(StopReason.CALLS, max_calls))
@@ -92,7 +98,7 @@ class Admission(Stage):
             call.line.answer(stops.too_dear(call.request, self._state.max_call_cost))
             return True
         company = self._queue.has_company(now)
-        if quote.unpriced and company:
+        if company and (quote.unpriced or self._awaits_first_reply(call.request)):
             return False
         hold = next(self._holds)
         offer = self._account.reserve(hold, quote, company, now)
@@ -106,6 +112,15 @@ class Admission(Stage):
         else:
             self._send(call, hold, offer, capped=offer.output_cap < asked, now=now)
         return True
+
+    def _awaits_first_reply(self, request: Request) -> bool:
+        """A deployment may be named like a cheaper model than the one that it serves."""
+        if not (request.is_deployment and self._account.cost_is_capped):
+            return False
+        habits = self._meter.habits(request)
+        return not habits.has_answered and any(
+            self._meter.habits(other.request) is habits for other in self._queue.flying
+        )
 
     def _overdraw(self, call: Call, now: float) -> None:
         """It is under way whatever we say, so it must be on the record."""
@@ -122,8 +137,8 @@ class Admission(Stage):
             self._verdict.halt(stops.unpriced(call.request.model))
         else:
             pool = self._account.pool.name if self._account.pool else ""
-            cut = call.cut_at > 0
-            self._verdict.trip(stops.cannot_pay(shortfall, call.request, self._ledger, pool, cut))
+            takes_cap = "cap" not in self._meter.habits(call.request).refuses
+            self._verdict.trip(stops.cannot_pay(shortfall, call, self._ledger, pool, takes_cap))
 
     def _send(self, call: Call, hold: int, grant: Grant, capped: bool, now: float) -> None:
         request = call.request

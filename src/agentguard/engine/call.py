@@ -5,7 +5,7 @@ from typing import Any, Literal, Protocol
 
 from agentguard.budget.ledger import Grant
 from agentguard.pricing import Price
-from agentguard.record import CallRecord
+from agentguard.record import CallRecord, Outcome
 from agentguard.wire import ReplyReader, read_request
 from agentguard.wire.model import Kind, Request
 
@@ -30,6 +30,11 @@ class Attempt:
     asked_usage: bool  # we asked its stream for usage
     withheld: bool = False  # its stream hit our cap, so the agent gets no more of it
 
+    @property
+    def is_relayed(self) -> bool:
+        """If so, it is settled already. Only our edits still need seeing through."""
+        return self.record.outcome is Outcome.RELAYED
+
 
 @dataclass(slots=True, eq=False)
 class Call:
@@ -47,6 +52,7 @@ class Call:
     price: Price | None = None
     input_bound: int = 0
     cut_at: int = 0  # the cap that an earlier attempt hit
+    blamed: frozenset[str] = frozenset()  # the edits that an earlier attempt's error named
     attempt: Attempt | None = None
     reader: ReplyReader | None = None
     # Whether the agent is at its reply, has put it aside, or may have done so without a word.

@@ -6,7 +6,7 @@ from agentguard.engine.call import Call, Line, Message
 from agentguard.engine.settlement import Settlement
 from agentguard.engine.state import State
 from agentguard.pricing import PriceBook
-from agentguard.record import Limits, Recorder
+from agentguard.record import Limits, NoteKind, Recorder
 from agentguard.settings import Settings
 from agentguard.wire.model import Reply
 
@@ -51,6 +51,14 @@ class Engine(State):
             else:
                 self._settlement.closed(call, heard, now)
             self._admission.admit(now)
+
+    def leave_to_relay(self, host: str, now: float) -> None:
+        """This host is making a call of its own. If it owes us a reply, it passes calls on."""
+        for call in [call for call in self.queue.flying if call.request.host == host]:
+            self.relays.add(host)
+            self._settlement.disown(call, now)
+            message = f"{host} is a proxy inside this run, so the calls that it makes are counted."
+            self.verdict.note(NoteKind.INFO, "inner-proxy", message, now)
 
     def call_on(self, line: Line) -> Call | None:
         return self.calls.get(line)

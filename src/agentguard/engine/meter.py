@@ -28,7 +28,9 @@ class _Habits:
     # A project's settings can choose a dearer tier or region than the request names.
     tier: str | None = None
     region: str | None = None
+    has_answered: bool = False
     longest_reply: int = 0
+    longest_allowed: int | None = None  # as an error stated it
     refuses: set[str] = field(default_factory=set)  # edits
 
 
@@ -55,7 +57,8 @@ class Meter:
 
         most = request.output_cap
         if most is None:
-            most = (price and price.max_output_tokens) or ASSUMED_MAX_OUTPUT
+            listed = price and price.max_output_tokens
+            most = habits.longest_allowed or listed or ASSUMED_MAX_OUTPUT
         least = modest = most
         if request.editable and "cap" not in habits.refuses:
             thinking = request.lowest_cap - 1
@@ -114,6 +117,7 @@ class Meter:
 
     def _learn(self, call: Call, reply: Reply, price: Price | None, now: float) -> None:
         request, habits = call.request, self.habits(call.request)
+        habits.has_answered = True
         if price is not None and price is not call.price:
             known = habits.served_by and self._price(request, habits.served_by, now)
             if not known or price.ceiling(request, 1, None) > known.ceiling(request, 1, None):

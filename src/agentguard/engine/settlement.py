@@ -20,7 +20,7 @@ class Settlement(Stage):
         attempt, status = call.attempt, event["status"]
         held = attempt is not None and (attempt.capped or attempt.asked_usage)
         if status >= 300:
-            if attempt and held and self._blames_our_edit(call, attempt, status, body):
+            if attempt and self._blames_our_edit(call, attempt, status, body):
                 self._release(call, attempt, status, now)
                 self._queue.add(call, first=True)
                 return
@@ -62,9 +62,16 @@ class Settlement(Stage):
         return call.reader
 
     def _blames_our_edit(self, call: Call, attempt: Attempt, status: int, body: bytes) -> bool:
+        request, habits = call.request, self._meter.habits(call.request)
+        named = wire.rejected_edits(request, status, body)
+        habits.refuses -= named & call.blamed  # it fails without the edit too
         made = {"cap" if attempt.capped else "", "usage" if attempt.asked_usage else ""}
-        blamed = wire.rejected_edits(call.request, status, body) & made
-        self._meter.habits(call.request).refuses |= blamed
+        blamed = named & made
+        if "cap" in blamed and 0 < (most := wire.stated_maximum(body)) < attempt.grant.output_cap:
+            habits.longest_allowed = most
+        else:
+            call.blamed = frozenset(blamed)
+            habits.refuses |= blamed
         return bool(blamed)
 
     def _cut(self, call: Call, attempt: Attempt, reply: Reply, now: float) -> None:
@@ -83,7 +90,7 @@ class Settlement(Stage):
             return
         del self._calls[call.line]
         if attempt:
-            self._state.calls_sent -= not sent
+            self._state.calls_sent -= not (sent or attempt.is_relayed)
             self._release(call, attempt, status, now)
             if status is not None and status < 400:
                 self._loops.dropped(call.key)
@@ -96,20 +103,20 @@ class Settlement(Stage):
             self.finish(call, now)
             return
         del self._calls[call.line]
-        self._state.calls_sent -= 1
+        self._state.calls_sent -= not attempt.is_relayed
         self._release(call, attempt, None, now)
         self._loops.dropped(call.key)
 
     def finish(self, call: Call, now: float, reply: Reply | None = None) -> None:
         reply = reply or (call.reader.reply() if call.reader else Reply())
         attempt = call.attempt
-        if attempt and reply.failed and reply.usage is None:
+        if attempt and reply.failed and not (reply.usage or reply.message or reply.has_output):
             self.fail(call, True, 500, now)
             return
         del self._calls[call.line]
         if attempt is None:
             self._polled(reply, now)
-        elif reply.pending and reply.id:
+        elif reply.pending and reply.id and not attempt.is_relayed:
             call.state = "paused"
             self._background[reply.id] = call
         else:
@@ -136,6 +143,9 @@ class Settlement(Stage):
     def settle(self, call: Call, reply: Reply, now: float, outcome: Outcome = Outcome.OK) -> None:
         attempt = call.attempt
         assert attempt is not None
+        if attempt.is_relayed:
+            call.attempt = call.reader = None
+            return
         record = attempt.record
         self._meter.charge(call, attempt, reply, now)
         record.outcome = Outcome.LOST if record.estimated and outcome is Outcome.OK else outcome
@@ -147,7 +157,20 @@ class Settlement(Stage):
         ):
             self._verdict.halt(stops.unpriced(call.request.model or record.model))
 
+    def disown(self, call: Call, now: float) -> None:
+        """Take a call in flight off the books."""
+        attempt, reader = call.attempt, call.reader
+        assert attempt is not None
+        attempt.record.outcome = Outcome.RELAYED
+        self._state.calls_sent -= 1
+        self._loops.dropped(call.key)
+        self._end(call, attempt, now)
+        call.attempt, call.reader = attempt, reader
+
     def _release(self, call: Call, attempt: Attempt, status: int | None, now: float) -> None:
+        if attempt.is_relayed:
+            call.attempt = call.reader = None
+            return
         record = attempt.record
         record.outcome, record.status, record.cost = Outcome.FAILED, status, 0
         self._end(call, attempt, now)

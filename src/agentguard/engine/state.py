@@ -40,6 +40,7 @@ class State:
         self.meter = Meter(prices)
         self.loops = LoopWatch(settings.loops, settings.limits.max_rate)
         self.calls: dict[Line, Call] = {}
+        self.relays: set[str] = set()  # hosts whose own calls are counted, and not those to them
 
 
 class Stage:

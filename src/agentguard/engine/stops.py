@@ -3,6 +3,7 @@
 import shlex
 
 from agentguard.budget.ledger import Ledger, Shortfall
+from agentguard.engine.call import Call
 from agentguard.money import dollars
 from agentguard.record import Stop, StopReason
 from agentguard.units import format_duration
@@ -39,8 +40,8 @@ def reached(reason: StopReason, limit: float) -> Stop:
     return Stop(reason, message, f"To allow more, raise {FLAGS[reason]}.")
 
 
-def cannot_pay(short: Shortfall, request: Request, ledger: Ledger, pool: str, cut: bool) -> Stop:
-    reason = short.reason
+def cannot_pay(short: Shortfall, call: Call, ledger: Ledger, pool: str, takes_cap: bool) -> Stop:
+    reason, request = short.reason, call.request
     if reason is StopReason.POOL:
         limit = f"the pool {pool}"
     elif reason is StopReason.COST:
@@ -48,7 +49,7 @@ def cannot_pay(short: Shortfall, request: Request, ledger: Ledger, pool: str, cu
     else:
         limit = f"the limit of {amount(reason, ledger.limits.max_tokens or 0)}"
     advice = f"To allow more, raise {FLAGS[reason]}."
-    if cut:
+    if call.cut_at:
         return Stop(reason, f"{limit} cannot pay for the whole of the last reply.", advice)
     needed, left = amount(reason, short.needed), amount(reason, short.left)
     if needed == left:  # once rounded
@@ -61,6 +62,10 @@ def cannot_pay(short: Shortfall, request: Request, ledger: Ledger, pool: str, cu
         advice = (
             f"Its body {request.unreadable}, so each byte counts as a token. "
             f"Mend the request, or raise {FLAGS[reason]}."
+        )
+    elif not takes_cap:
+        advice = (
+            f"Its host rejected our output cap: set one in the agent, or raise {FLAGS[reason]}."
         )
     elif not request.editable and request.output_cap != 0:
         advice = (

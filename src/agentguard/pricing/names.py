@@ -59,6 +59,10 @@ def split_host(host: str) -> tuple[str, str]:
     return name.strip("[]").rstrip(".").lower(), port
 
 
+def is_loopback(hostname: str) -> bool:
+    return bool(re.fullmatch(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0", hostname))
+
+
 def is_vertex(hostname: str) -> bool:
     return "aiplatform." in hostname and hostname.endswith(".googleapis.com")
 
@@ -79,5 +83,5 @@ def looks_free(name: str, host: str) -> bool:
         return False
     if port == OLLAMA_PORT:
         return True
-    loopback = re.fullmatch(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0", hostname)
-    return bool(loopback and re.fullmatch(r"[\w./-]+:[\w.-]+", name) and not _HOSTED.search(name))
+    is_tagged = re.fullmatch(r"[\w./-]+:[\w.-]+", name) and not _HOSTED.search(name)
+    return bool(is_tagged) and is_loopback(hostname)

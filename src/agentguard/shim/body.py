@@ -168,6 +168,7 @@ class Body:
             return
         reading, ready, uncopied = self._reading, self._ready, self._uncopied
         is_plain = self._is_plain if self.is_filtered else bool
+        finishes = _FINISH_REASON.search
         clock, due = time.monotonic, self._copied_at + BATCH_SECONDS
         while reading.acquire(False):
             self._reads += 1
@@ -176,7 +177,8 @@ class Body:
                 if ready or self._ended:
                     return
                 chunk = self._latest = next(chunks, b"")
-                if not is_plain(chunk) or clock() >= due or len(uncopied) >= BATCH_BYTES:
+                is_due = clock() >= due or len(uncopied) >= BATCH_BYTES
+                if is_due or not is_plain(chunk) or finishes(chunk):
                     self._taken = chunk
                     return
                 uncopied += chunk

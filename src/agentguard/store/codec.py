@@ -63,6 +63,10 @@ def call_row(values: list[Any]) -> list[Any]:
     return values
 
 
+def is_relayed(values: list[Any]) -> bool:
+    return bool(values[_OUTCOME] == Outcome.RELAYED)
+
+
 def to_call(row: Sequence[Any]) -> CallRecord:
     call = CallRecord(*row)
     call.outcome = Outcome(call.outcome)
@@ -110,6 +114,7 @@ def _line(kind: str, record: dict[str, Any]) -> bytes:
 
 
 _MODEL, _COST, _ESTIMATED, _TOOLS = map(CALL_FIELDS.index, ("model", "cost", "estimated", "tools"))
+_OUTCOME = CALL_FIELDS.index("outcome")
 _COUNTS = [
     index
     for index, name in enumerate(CALL_FIELDS)

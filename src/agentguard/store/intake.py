@@ -77,6 +77,8 @@ def _absorb_batch(db: sqlite3.Connection, journal: Journal) -> bool:
     if key is None or not lines:
         return False
     db.executemany(_SAVE_CALL, ([key, *codec.call_row(call)] for call in calls.values()))
+    relayed = [(key, number) for number, call in calls.items() if codec.is_relayed(call)]
+    db.executemany("DELETE FROM calls WHERE run = ? AND number = ?", relayed)
     offset += sum(map(len, lines))
     db.execute("UPDATE runs SET journal_offset = ? WHERE key = ?", (offset, key))
     _add_up_if_finished(db, key)

@@ -90,7 +90,7 @@ class Coverage:
         if self._channel not in channels_in(environment):
             return "its environment was cleared"
         if BOOT_FOLDER not in environment.get("PYTHONPATH", "").split(os.pathsep):
-            return "its PYTHONPATH was replaced"
+            return "its PYTHONPATH was replaced; add to it instead, as in .:$PYTHONPATH"
         has_started = sum(process.cpu_times()[:2]) > STARTING_CPU_SECONDS
         if has_started and process.pid not in self._ever_shimmed:  # a daemon closes its lifeline
             return "it did not run our sitecustomize"

@@ -21,6 +21,7 @@ from agentguard.supervisor.listener import Listener
 from agentguard.supervisor.live_limits import LiveLimits
 from agentguard.supervisor.loop import Loop
 from agentguard.supervisor.question import Question
+from agentguard.supervisor.relays import Relays
 from agentguard.supervisor.signals import ENDING, Signals
 from agentguard.supervisor.tree import Tree
 
@@ -69,6 +70,7 @@ class Session:
         can_ask = settings.on_limit == "ask"
         self._engine = Engine(settings, self._prices, self._writer, run.started, pool, can_ask)
         self._verdict = self._engine.verdict
+        self._relays = Relays(tree, self._engine)
         self._question = Question(self._engine, loop)
         self._live_limits = LiveLimits(settings, self._engine, loop)
         self._interruption: tuple[int, int] | None = None  # the signal, and the calls before it
@@ -173,14 +175,14 @@ class Session:
             self._tree.scan()
         self._ticked_at = self._loop.now()
 
-    def _on_signal(self, number: int, agent_has_it: bool) -> None:
+    def _on_signal(self, number: int, was_to_group: bool) -> None:
         if number == signal.SIGCHLD:
             self._tree.reap()
             return
         if number in ENDING:
             self._interruption = (number, self._engine.calls_seen)
             self._question.decline()
-        if not agent_has_it:
+        if not (was_to_group and self._tree.shares_our_group()):
             self._tree.signal_agent(number)
 
     def _on_event(self, line: Connection, event: dict[str, Any], body: bytes) -> None:
@@ -190,6 +192,13 @@ class Session:
                 self._coverage.hello(event["pid"])
             case "ask" if will_ask_later(event["url"]):
                 line.answer({"do": "pass"})
+            case "ask":
+                now = self._loop.now()
+                self._relays.asking(event["pid"], event["url"], now)
+                self._engine.handle(line, event, body, now)
+            case "fail" if not event["sent"]:
+                self._relays.look_again()
+                self._engine.handle(line, event, body, self._loop.now())
             case "hooked":
                 self._prices.load()  # while the agent imports the rest of its SDK
             case "gap":

@@ -22,7 +22,7 @@ class Signals:
         self.original_mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._caught)
 
     def listen(self, on_signal: Callable[[int, bool], None]) -> None:
-        """Call `on_signal(number, the agent got it too)` from another thread."""
+        """Call `on_signal(number, our whole process group got it)` from another thread."""
 
         def wait() -> None:
             while True:

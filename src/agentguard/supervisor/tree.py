@@ -53,6 +53,10 @@ class Tree:
             with suppress(PermissionError):
                 os.kill(self.pid, number)
 
+    def shares_our_group(self) -> bool:
+        """False for an agent that has left it, as `timeout` does."""
+        return self.status is None and os.getpgid(self.pid) == os.getpgrp()
+
     def scan(self) -> "set[Process]":
         """Every living descendant. They are remembered, for where orphans are not adopted."""
         self.reap()

@@ -27,6 +27,7 @@ class Endpoint(NamedTuple):
     model: str  # where the URL names it
     is_provider: bool  # the host serves models and nothing else
     stream: bool  # the query asks for one
+    is_deployment: bool  # the model is named as the user chose
 
     @property
     def is_openai(self) -> bool:

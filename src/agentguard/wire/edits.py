@@ -11,6 +11,11 @@ from agentguard.wire.values import UnreadableError, dump, parse
 
 _Fields = dict[str, Any]
 _USAGE_MARK = r'"usage"\s*:\s*\{'
+_TOO_LOW = rb"(?i)at least|minimum|too (?:small|low)|must be (?:greater|larger|>)"
+_AT_MOST = (
+    rb"(?i)(?:at most|less than or equal to|<=|maximum (?:value|allowed)(?: \w+)*? (?:is|of)"
+    rb"|range of max_tokens is \[1,) `?(\d[\d,]{2,8}\d)"
+)
 _COMPLAINTS = {
     "cap": rb"(?i)max_?(completion_?|output_?|new_?)?tokens|num_predict|in the completion",
     "usage": rb"(?i)stream_?options|include_?usage",
@@ -38,7 +43,18 @@ def rejected_edits(request: Request, status: int, error_body: bytes) -> set[str]
     """Which of "cap" and "usage" an error reply complains about."""
     if status not in (400, 413, 422):
         return set()
-    return {name for name, words in _COMPLAINTS.items() if re.search(words, error_body)}
+    named = {name for name, words in _COMPLAINTS.items() if re.search(words, error_body)}
+    # A cap of the agent's own is only ever lowered, which cannot make it too high or unknown.
+    if request.output_cap is not None and not re.search(_TOO_LOW, error_body):
+        named.discard("cap")
+    return named
+
+
+def stated_maximum(error_body: bytes) -> int:
+    """The highest output cap that an error reply says its host takes, or 0."""
+    # What is left of the context holds for one prompt only.
+    found = b"context" not in error_body and re.search(_AT_MOST, error_body)
+    return int(found[1].replace(b",", b"")) if found else 0
 
 
 def stream_marks(request: Request, *, capped: bool, asked_usage: bool) -> str:

@@ -99,6 +99,7 @@ class Request:
     prompt: Prompt = field(default_factory=Prompt)
     joins_conversation: bool = False  # it is added to what `history.continues` names
     websocket: bool = False
+    is_deployment: bool = False  # `model` is a name that the user chose, as on Azure
     cap_fields: tuple[str, ...] = ()  # where an output cap goes, as dotted paths into the body
     unreadable: str | None = None  # why the body was not understood: "is not valid JSON"
 
@@ -113,5 +114,6 @@ class Reply:
     pending: bool = False  # a background call, whose usage comes with a later poll
     hit_cap: bool = False
     failed: bool = False  # the provider reported an error inside a 200
+    has_output: bool = False  # the model had begun to write, though `message` may not show it
     billed_usd: float | None = None  # where the host states the cost itself
     message: Message | None = None

@@ -33,6 +33,7 @@ def read_request(
             request = _unreadable(endpoint, body, reason)
         if request:
             request.editable &= not signed
+            request.is_deployment = endpoint.is_deployment
             request.websocket = api.method == "WS"
             return request
     return None
@@ -53,11 +54,13 @@ def _candidates(method: str, url: str) -> list[tuple[Api, Endpoint]]:
         named = query.get("model") or query.get("deployment") or named
     is_provider = bool(re.search(_PROVIDER_HOSTS, host))
     stream = query.get("stream", "").lower() == "true"
+    is_deployment = bool(deployment) or ".azure" in host
     candidates = []
     for api in APIS:
         if api.method == method and (found := re.search(f"(?:{api.path})$", path)):
             model = unquote(found.groupdict().get("model") or named)
-            candidates.append((api, Endpoint(api.name, host, path, model, is_provider, stream)))
+            endpoint = Endpoint(api.name, host, path, model, is_provider, stream, is_deployment)
+            candidates.append((api, endpoint))
     return candidates
 
 
@@ -65,7 +68,8 @@ def _may_be_a_call(api: Api, endpoint: Endpoint, body: bytes, content_type: str)
     if api.method == "WS":
         return False
     meant_as_json = body[:64].lstrip().startswith(b"{") and "form" not in content_type
-    return api.distinctive or endpoint.is_provider or meant_as_json
+    names_model = bool(endpoint.model) or b'"model"' in body
+    return api.distinctive or endpoint.is_provider or (meant_as_json and names_model)
 
 
 def _unreadable(endpoint: Endpoint, body: bytes, reason: str) -> Request:

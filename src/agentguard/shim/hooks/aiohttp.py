@@ -120,7 +120,8 @@ class _Reply(Reply):
         return chunk
 
     async def close(self) -> None:
-        if not self._content.at_eof():
+        # After an error, closing would put another in its place.
+        if not self._content.at_eof() and not self._content.exception():
             self._response.close()
 
     def deliver(self, body: Body) -> Any:

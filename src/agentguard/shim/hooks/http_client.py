@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import io
+import sys
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -80,10 +81,13 @@ class _Exchange(Exchange):
         super().__init__(method, origin, target, text, options.get("body") or b"", blocking=True)
         self.is_sent = False
         self._link = link
+        self._connection = connection
         self._request = functools.partial(request, connection, method, url, **options)
         self._getresponse = functools.partial(getresponse, connection)
 
     async def send(self, edited: bytes | None) -> Any:
+        if self.is_sent:
+            self._connection.close()  # the server may have, since its first reply
         self.is_sent = False
         if edited is None:
             self._request()
@@ -117,6 +121,8 @@ class _Reply(Reply):
 
     async def read(self) -> bytes:
         chunk: bytes = self._response.read1(64 * 1024)
+        if not chunk and self._response.length:
+            raise sys.modules["http.client"].IncompleteRead(b"", self._response.length)
         return chunk
 
     def decode(self, chunk: bytes) -> bytes:

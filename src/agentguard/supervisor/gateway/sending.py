@@ -21,6 +21,7 @@ from agentguard.shim.call import Exchange, guard
 from agentguard.shim.link import Link
 
 CA_FILES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+TAIL_SECONDS = 0.5  # many clients leave at a finish reason, a moment before the usage comes
 GZIP_FORMAT = 16 + zlib.MAX_WBITS
 
 # Inside another run, its shim has wrapped this. We ask that run ourselves, in the right order.
@@ -74,13 +75,17 @@ class Relayed(Reply):
 class _Content:
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self._response = response
+        self._give_up_at: float | None = None
 
     async def read(self) -> bytes:
-        try:
+        """Once the client has left, this fails soon, and the engine gets what was read."""
+        if self._give_up_at is None:
+            try:
+                return await self._response.content.readany()
+            except asyncio.CancelledError:
+                self._give_up_at = asyncio.get_running_loop().time() + TAIL_SECONDS
+        async with asyncio.timeout_at(self._give_up_at):
             return await self._response.content.readany()
-        except asyncio.CancelledError:
-            # The client left. As an error, this lets the engine have what was read so far.
-            raise ConnectionAbortedError from None
 
     async def close(self) -> None:
         self._response.release()  # which hangs up, unless the body was read to its end

@@ -114,8 +114,7 @@ def _tools(body: Body) -> Tools:
 def _is_openai(endpoint: Endpoint, request: Request) -> bool:
     if endpoint.host == "openrouter.ai":
         return False
-    at_azure = "/openai/deployments/" in endpoint.path
-    return endpoint.is_openai or at_azure or bool(_OPENAI_MODEL.match(request.model))
+    return endpoint.is_openai or endpoint.is_deployment or bool(_OPENAI_MODEL.match(request.model))
 
 
 def chat_message(item: Json) -> Message:

@@ -128,6 +128,8 @@ class ResponsesDecoder(Decoder):
         kind = event.get("type")
         if kind == "error":
             self.reply.failed = True
+        elif kind == "response.output_item.added":
+            self.reply.has_output = True
         elif kind == "response.output_item.done":
             self.draft.add(item_message(obj(event.get("item"))))
         elif type(event.get("response")) is dict:
