@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from agentguard.money import NANOS_PER_USD, Nanos
+from agentguard.money import NANOS_PER_USD, Nanos, dollars
 from agentguard.record import Limits
 
 
@@ -25,6 +25,9 @@ class PoolSpec:
     name: str
     cap: Nanos
     period: Literal["day", "week", "month"]
+
+    def __str__(self) -> str:
+        return f"{self.name}={dollars(self.cap)}/{self.period}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,4 +52,5 @@ class Settings:
     name: str | None = None
     quiet: bool = False
     config_file: Path | None = None  # the file that was read, if any
-    file_limits: Mapping[str, object] = field(default_factory=dict)  # the Limits that it set
+    # What it set, by key. That may include the pool's URL.
+    file_values: Mapping[str, object] = field(default_factory=dict, repr=False)

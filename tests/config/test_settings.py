@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from agentguard.config import load_settings, read_file_limits
+from agentguard.config import load_settings
 from agentguard.config.keys import KEYS, field_name
 from agentguard.errors import ConfigError
 from agentguard.record import Limits
@@ -29,7 +29,7 @@ def load(tmp_path):
 
 def test_every_field_has_a_key():
     names = {field.name for group in (Settings, Limits, LoopSettings) for field in fields(group)}
-    assert names - {"limits", "loops", "config_file", "file_limits"} == set(map(field_name, KEYS))
+    assert names - {"limits", "loops", "config_file", "file_values"} == set(map(field_name, KEYS))
 
 
 def test_flags_that_are_not_given_leave_the_defaults(load):
@@ -173,9 +173,10 @@ def test_a_named_file_replaces_the_search_and_must_exist(load):
         load({"config": "absent.toml"})
 
 
-def test_file_limits_are_only_those_that_it_sets(tmp_path):
-    (path := tmp_path / "a.toml").write_text("max-cost = 2\nmax-calls = 'none'\nquiet = true")
-    assert read_file_limits(path) == {"max_cost": 2 * USD, "max_calls": None}
+def test_file_values_are_only_those_that_it_sets(tmp_path):
+    (tmp_path / "agentguard.toml").write_text("max-cost = 2\nmax-calls = 'none'")
+    settings = load_settings({"quiet": True}, environ={"AGENTGUARD_HOME": "none"}, cwd=tmp_path)
+    assert settings.file_values == {"max-cost": 2 * USD, "max-calls": None}
 
 
 def test_settings_load_without_the_heavy_libraries(guard):

@@ -62,6 +62,13 @@ def test_a_file_that_appears_during_the_run_tightens_a_limit(guard, provider):
     assert len(provider.calls) == 5
 
 
+def test_saving_the_file_tightens_a_pool(guard, provider):
+    before, after = 'pool = "team=5/month"', 'pool = "team=0.0001/month"'
+    result = edit_halfway(guard, "", before, after, "set pool to")
+    assert_stopped(result, "pool", 123)
+    assert (len(provider.calls), result.report["pool"]) == (3, "team=$0.00010/month")
+
+
 def test_a_limit_tightened_below_what_is_used_stops_the_run_with_no_further_call(guard, provider):
     result = edit_halfway(guard, "", "max-cost = 5", "max-cost = 0.000001", "Stopped")
     assert_stopped(result, "cost", 123)
@@ -76,6 +83,7 @@ def test_a_limit_tightened_below_what_is_used_stops_the_run_with_no_further_call
         ("max-calls = ", "stay as they were"),
         ("max-cals = 50", "stay as they were"),
         ("max-cost = 3", "set max-cost"),
+        ('on-loop = "off"', "on-loop changes from the next run on"),
     ],
 )
 def test_the_file_does_not_loosen_a_limit(guard, provider, after, heard):

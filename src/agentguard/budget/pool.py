@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from agentguard.money import Nanos
+from agentguard.settings import PoolSpec
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,8 +20,7 @@ class PoolState:
 class Pool(Protocol):
     """Each method is atomic, and raises PoolError quickly if the pool cannot be reached."""
 
-    @property
-    def name(self) -> str: ...
+    spec: PoolSpec  # its cap may be changed
 
     def state(self) -> PoolState: ...
 

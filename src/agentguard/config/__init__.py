@@ -14,7 +14,7 @@ from agentguard.record import Limits
 from agentguard.settings import LoopSettings, Settings
 from agentguard.units import did_you_mean, shown
 
-__all__ = ["load_settings", "read_file_limits"]
+__all__ = ["load_settings"]
 
 _VARIABLES = {f"AGENTGUARD_{key.upper().replace('-', '_')}": key for key in KEYS}
 _OTHER_VARIABLES = ("AGENTGUARD_HOME", "AGENTGUARD_CONFIG")
@@ -48,17 +48,8 @@ def load_settings(
         raise ConfigError("--pool-url needs a pool to hold, such as --pool team=50/day")
     limits = replace(Settings().limits, **_take(values, Limits))
     loops = LoopSettings(**_take(values, LoopSettings))
-    values.update(config_file=file, file_limits=_limits_among(in_file))
+    values.update(config_file=file, file_values=in_file)
     return Settings(limits=limits, loops=loops, **values)
-
-
-def read_file_limits(path: Path) -> dict[str, object]:
-    """The fields of Limits that a config file sets. None lifts a limit."""
-    return _limits_among(read_file(path))
-
-
-def _limits_among(values: Mapping[str, object]) -> dict[str, object]:
-    return _take({field_name(key): value for key, value in values.items()}, Limits)
 
 
 def _current_folder() -> Path:

@@ -136,7 +136,7 @@ class Admission(Stage):
         elif call.price is None and shortfall.reason is not StopReason.TOKENS:
             self._verdict.halt(stops.unpriced(call.request.model))
         else:
-            pool = self._account.pool.name if self._account.pool else ""
+            pool = self._account.pool.spec.name if self._account.pool else ""
             takes_cap = "cap" not in self._meter.habits(call.request).refuses
             self._verdict.trip(stops.cannot_pay(shortfall, call, self._ledger, pool, takes_cap))
 

@@ -57,7 +57,7 @@ class SharedPool:
     """A budget.pool.Pool."""
 
     def __init__(self, spec: PoolSpec, backend: Backend) -> None:
-        self._spec = spec
+        self.spec = spec
         self._backend = backend
         self._sequence = 0
         self._reserved: dict[int, Nanos] = {}
@@ -67,12 +67,8 @@ class SharedPool:
         self._failure = ""
         self._resting_until = 0.0
 
-    @property
-    def name(self) -> str:
-        return self._spec.name
-
     def state(self) -> PoolState:
-        return _state(self._spec, self._publish())
+        return _state(self.spec, self._publish())
 
     def reserve(self, hold: int, amount: Nanos) -> bool:
         # Claim first, then look: of two runs that claim at once, the later sees both claims.

@@ -42,7 +42,7 @@ def supervise(command: Sequence[str], settings: Settings) -> RunRecord:
             if claim(spec, settings.pool_url, paths.home()):
                 pool = open_pool(spec, settings.pool_url, paths.home(), run.id)
                 cleanup.callback(pool.close)
-            run.pool = f"{spec.name}={dollars(spec.cap)}/{spec.period}"
+            run.pool = str(spec)
         listener = Listener()
         cleanup.callback(listener.close)
         channels = [*channels_in(os.environ), listener.path]

@@ -167,8 +167,10 @@ class Session:
         self._question.tick(now)
         self._live_limits.tick(now)
         self._coverage.tick(now)
-        if self._run.limits != self._engine.ledger.limits:
-            self._run.limits = self._engine.ledger.limits
+        run, pool = self._run, self._engine.account.pool
+        in_force = self._engine.ledger.limits, str(pool.spec) if pool else run.pool
+        if (run.limits, run.pool) != in_force:
+            run.limits, run.pool = in_force
             self._writer.update()
         if not self._tree.adopts_orphans and now - self._scanned_at >= SCAN_SECONDS:
             self._scanned_at = now
