@@ -129,6 +129,34 @@ def test_what_a_model_cannot_call_is_refused_when_registered():
     assert len(executor.tools) == 1
 
 
+@pytest.mark.parametrize("wrap", [lambda tool: tool, guard])
+def test_a_keyword_that_a_partial_fixes_is_neither_shown_nor_set(wrap):
+    def look_up(query: str, key: str = "") -> str:
+        return f"{query} with {key}"
+
+    tool = wrap(functools.partial(look_up, key="hunter2"))
+    assert list(to_anthropic_tool(tool)["input_schema"]["properties"]) == ["query"]
+    executor = AnthropicToolExecutor().register(tool)
+    call = {"name": "look_up", "input": {"query": "tea"}}
+    assert json.loads(executor.execute(call)) == "tea with hunter2"
+    call["input"]["key"] = "other"
+    assert "no argument key" in json.loads(executor.execute(call))["error"]
+
+
+def test_what_a_docstring_says_after_its_sections_is_kept():
+    def wipe(disk: str) -> None:
+        """Erase a disk.
+
+        Args:
+            disk: Its name,
+                in full.
+
+        This cannot be undone.
+        """
+
+    assert to_anthropic_tool(wipe)["description"] == "Erase a disk.\n\nThis cannot be undone."
+
+
 def test_json_becomes_the_hinted_types_and_back():
     assert outcome(book, json.dumps(BOOKING)) == BOOKED
 

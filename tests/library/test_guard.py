@@ -205,6 +205,8 @@ def test_a_hint_that_cannot_be_resolved_is_not_skipped():
     [
         (None, dict),
         ("sunny", dict),
+        ("3", int),
+        ("yes", bool),
         ({"city": "Oslo"}, Weather),
         ([{"city": "Oslo"}], list[Weather] | None),
         ({}, Place),
@@ -243,6 +245,7 @@ def test_verify_response_rejects_what_cannot_be_an_answer(result, hint):
         (False, bool),
         ("<html><title>How to fix a 502 Bad Gateway</title></html>", str),
         ("<html><title>Fortune 500</title><h1>Error handling in Rust</h1></html>", str),
+        ("<html><title>Conflict - An encyclopedia</title></html>", str),
         ("The log says: 502 Bad Gateway", str),
         ({"error": None, "data": [1]}, dict),
         ({"errors": ["row 3 is empty"], "imported": 40}, dict),

@@ -13,6 +13,7 @@ from support import Answer
 
 from agentguard import (
     BudgetExceededError,
+    ConfigError,
     LoopDetectedError,
     LoopGuard,
     TokenBudget,
@@ -273,3 +274,67 @@ def test_a_coroutine_that_a_plain_function_returns_is_metered(provider, create):
     with pytest.raises(BudgetExceededError):
         asyncio.run(agent())
     assert provider.bill <= Decimal("0.1")
+
+
+@pytest.mark.parametrize("part", ["reply", "message", "stream"])
+def test_replies_of_an_sdk_are_compared_by_what_the_model_said(create, provider, part):
+    @LoopGuard().watch
+    def ask(question):
+        reply = create(**CHAT, stream=part == "stream")
+        return reply.choices[0].message if part == "message" else reply
+
+    for number in range(6):
+        ask(number)
+    if part != "stream":
+        provider.script = lambda call: Answer("The same")
+        with pytest.raises(LoopDetectedError):
+            [ask("again") for _ in range(3)]
+
+
+def test_the_same_failure_again_is_a_loop():
+    @LoopGuard().watch
+    def deploy():
+        raise PermissionError("no")
+
+    for expected in PermissionError, PermissionError, LoopDetectedError:
+        with pytest.raises(expected):
+            deploy()
+
+
+@pytest.mark.parametrize("returned", ["generator", "stream manager", "async generator"])
+def test_calls_that_leave_after_the_function_returns_are_held_too(create, provider, returned):
+    guard = LoopGuard(max_cost_usd=0.1, detectors=[])
+    claude = {"model": "claude-sonnet-5-6", "max_tokens": 3000, "messages": HELLO}
+
+    async def replies():
+        for _ in range(20):
+            yield create(**CHAT)
+
+    async def drain(lazy):
+        return [reply async for reply in lazy]
+
+    with pytest.raises(BudgetExceededError):
+        if returned == "generator":
+            list(guard.watch(lambda: (create(**CHAT) for _ in range(20)))())
+        elif returned == "async generator":
+            asyncio.run(drain(guard.watch(lambda: replies())()))
+        else:
+            for _ in range(20):
+                with guard.watch(lambda: anthropic.Anthropic().messages.stream(**claude))() as it:
+                    it.until_done()
+    assert 0 < provider.bill == spent(guard) <= Decimal("0.1")
+
+
+def test_an_async_callback_is_refused_rather_than_dropped():
+    async def alert(found): ...
+
+    with pytest.raises(ConfigError, match="async"):
+        LoopGuard(alert_callback=alert)
+
+
+def test_a_budgets_totals_say_what_they_leave_out(provider, caplog):
+    budget = TokenBudget()
+    client = guard_openai_client(openai.OpenAI(), budget=budget)
+    client.chat.completions.create(model="unheard-of", messages=HELLO)
+    assert budget.stats().unpriced_calls == 1
+    assert "no known price" in caplog.text

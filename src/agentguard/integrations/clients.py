@@ -69,7 +69,7 @@ class _BudgetLink:
     def asking(self, call: Call) -> None: ...
 
     def charged(self, call: Call, record: CallRecord, reply: Reply) -> None:
-        self.budget.warn_if_high(record.cost or 0)
+        self.budget.warn_if_high(record.cost)
         if (ledger := self.budget.config.cost_ledger) is not None:
             ledger.record(spend_event(call, record, reply, self.provider, self.session_id))
 

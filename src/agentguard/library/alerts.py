@@ -15,6 +15,7 @@ from agentguard.library.detectors import (
 )
 from agentguard.library.gate import log
 from agentguard.library.steps import DetectionResult, Entry, result_of
+from agentguard.tools.functions import is_async
 
 OnAlert = Literal["raise", "log", "callback"]
 
@@ -35,6 +36,8 @@ class Alerts:
         one_of("on_alert", on_alert, "raise", "log", "callback")
         if (on_alert == "callback" or callback is not None) and not callable(callback):
             raise ConfigError(f"alert_callback must be a function, not {callback!r}")
+        if callback is not None and is_async(callback):
+            raise ConfigError("alert_callback is never awaited, so it cannot be an async def")
         self.on_alert = on_alert
         self._callback = callback
         self.detectors: list[Any] = _the_four() if detectors is None else list(detectors)

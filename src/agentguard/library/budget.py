@@ -50,6 +50,7 @@ class BudgetStats:
     max_calls_per_session: int | None
     budget_utilisation: float | None
     calls_remaining: int | None
+    unpriced_calls: int  # which `session_spend` leaves out
 
 
 class TokenBudget:
@@ -70,6 +71,7 @@ class TokenBudget:
         self.gate = Gate(_SETTING_NAMES)
         self._applied: object = None
         self._warned: set[str] = set()
+        self._unpriced_calls = 0
         self.config = BudgetConfig(
             max_cost_per_call=max_cost_per_call,
             max_cost_per_session=max_cost_per_session,
@@ -104,6 +106,7 @@ class TokenBudget:
             max_calls,
             budget_utilisation=max_cost and spend / max_cost,
             calls_remaining=max_calls and max(0, max_calls - calls),
+            unpriced_calls=self._unpriced_calls,
         )
 
     def check(self, estimated_cost: float | None = None) -> None:
@@ -124,7 +127,7 @@ class TokenBudget:
     def reset(self) -> None:
         """Start a new session. Calls in flight count towards it."""
         with self.gate as engine:
-            engine.ledger.cost = engine.ledger.tokens = 0
+            engine.ledger.cost = engine.ledger.tokens = self._unpriced_calls = 0
             engine.calls_sent = len(engine.queue.flying)
             self.gate.lift_stop()
             self._warned.clear()
@@ -152,7 +155,7 @@ class TokenBudget:
                 self._apply(config, engine)
                 self._applied = wanted
 
-    def warn_if_high(self, last_cost: Nanos) -> None:
+    def warn_if_high(self, last_cost: Nanos | None) -> None:
         with self.gate as engine:
             cost, calls = engine.ledger.cost, engine.calls_sent
             max_cost, max_calls, warnings = self._max_cost, self._max_calls, set()
@@ -162,7 +165,10 @@ class TokenBudget:
                 warnings.add(f"{share:.0%} of max_cost_per_session ({dollars(max_cost)}) is used")
             if max_calls and calls > max_calls:
                 warnings.add(f"max_calls_per_session ({max_calls:,}) is exceeded")
-            if self._max_call_cost and last_cost > self._max_call_cost:
+            if last_cost is None:
+                self._unpriced_calls += 1
+                warnings.add("a model has no known price, so session_spend leaves it out")
+            elif self._max_call_cost and last_cost > self._max_call_cost:
                 warnings.add(f"max_cost_per_call ({dollars(self._max_call_cost)}) is exceeded")
             warnings -= self._warned
             self._warned |= warnings

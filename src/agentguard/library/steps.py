@@ -1,7 +1,8 @@
 """The steps that users report, as dicts, and what is found in them."""
 
+import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -13,6 +14,10 @@ from agentguard.errors import ConfigError
 from agentguard.money import to_usd
 
 Entry = dict[str, Any]
+
+_SDKS = ("openai.", "anthropic.", "google.genai.", "litellm.", "langchain_core.")
+_SAID = ("content", "text", "refusal", "arguments", "input", "args")
+_unread = itertools.count()
 
 
 @dataclass
@@ -37,7 +42,31 @@ def actions_of(entry: Entry, arguments: str) -> list[Action]:
     tool, output = entry.get("tool_name"), entry.get("output")
     if not (tool or arguments or output is not None):
         return []
-    return [Action(str(tool or ""), arguments, None if output is None else as_text(output))]
+    return [Action(str(tool or ""), arguments, None if output is None else _result(output))]
+
+
+def _result(output: object) -> str:
+    """Any two replies of an SDK are alike but for what the model said."""
+    if isinstance(output, list | tuple) and output and all(map(_is_an_sdks, output)):
+        return "\n".join(map(_result, output))
+    if not _is_an_sdks(output):
+        return as_text(output)
+    dump = getattr(output, "model_dump", None)
+    said = "\n".join(_said_in(dump(warnings=False))) if dump else ""
+    return said or f"unread {next(_unread)}"  # such as a stream
+
+
+def _is_an_sdks(value: object) -> bool:
+    return f"{type(value).__module__}.".startswith(_SDKS)
+
+
+def _said_in(value: object) -> Iterator[str]:
+    for key, item in value.items() if isinstance(value, dict) else ():
+        if key in _SAID and (isinstance(item, str) or (key != "text" and isinstance(item, dict))):
+            yield as_text(item)
+        else:
+            for each in item if isinstance(item, list) else [item]:
+                yield from _said_in(each)
 
 
 def as_text(value: object) -> str:

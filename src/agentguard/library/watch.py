@@ -3,11 +3,12 @@
 import functools
 import inspect
 import time
-from collections.abc import AsyncGenerator, Awaitable, Generator, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from agentguard.errors import stop_in
 from agentguard.library import hooks
 from agentguard.library.alerts import Alerts
 from agentguard.library.scopes import Pace, Scope, active_scopes, inside
@@ -16,11 +17,16 @@ from agentguard.library.steps import as_text
 from agentguard.library.tracker import BudgetTracker
 from agentguard.tools.functions import Function, is_async, name_of, underlying
 
+_SEND_WHEN_ENTERED = ("StreamManager", "ResponseContextManager", "GeneratorContextManager")
+
 
 @dataclass(slots=True)
 class _Visit:
+    """One call of the function. It lasts until whatever that returned has done its work."""
+
     scope: Scope
-    output: object = None
+    output: Any = None
+    ending: ExitStack = field(default_factory=ExitStack)
 
     def running(self) -> AbstractContextManager[None]:
         """A generator leaves this at each yield, so its consumer's calls are not counted."""
@@ -29,10 +35,47 @@ class _Visit:
         hooks.follow_into_tasks()
         return inside([*others, self.scope])
 
-    async def finishing(self, rest: Awaitable[object], ending: ExitStack) -> object:
-        with ending, self.running():
-            self.output = await rest
-        return self.output
+    def result(self) -> Any:
+        if inspect.iscoroutine(self.output):
+            return self.awaited(self.output)
+        if inspect.isgenerator(self.output):
+            return _generating(lambda: self)()
+        if inspect.isasyncgen(self.output):
+            return _streaming(lambda: self)()
+        self.ending.close()
+        is_unsent = type(self.output).__name__.endswith(_SEND_WHEN_ENTERED)
+        return _StreamManager(self.output, self) if is_unsent else self.output
+
+    async def awaited(self, rest: Awaitable[object]) -> Any:
+        with self.ending:
+            with self.running():
+                self.output = await rest
+            self.ending = self.ending.pop_all()
+        return self.result()
+
+
+class _StreamManager:
+    """Stands for what an SDK's `stream()` returns, which sends its request when it is entered."""
+
+    def __init__(self, manager: Any, visit: _Visit) -> None:
+        self._manager, self._visit = manager, visit
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._manager, name)
+
+    def __enter__(self) -> Any:
+        with self._visit.running():
+            return self._manager.__enter__()
+
+    def __exit__(self, *exception: object) -> Any:
+        return self._manager.__exit__(*exception)
+
+    async def __aenter__(self) -> Any:
+        with self._visit.running():
+            return await self._manager.__aenter__()
+
+    async def __aexit__(self, *exception: object) -> Any:
+        return await self._manager.__aexit__(*exception)
 
 
 def watched(function: Function, budget: BudgetTracker, alerts: Alerts, model: str) -> Function:
@@ -40,36 +83,54 @@ def watched(function: Function, budget: BudgetTracker, alerts: Alerts, model: st
 
     @contextmanager
     def visiting(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[_Visit]:
+        def observe(output: object) -> None:
+            step = {"tool_name": name, "tool_args": given, "output": output, "model": model}
+            session.observe(step | {"timestamp": time.time()}, arguments, cost=0)
+
         given = {"args": args, "kwargs": kwargs}
         arguments = as_text(given)  # now, as the function may change them
         budget.begin(iterations=1)
         visit = _Visit(Scope(budget, alerts, pace))
         try:
             yield visit
+        except Exception as error:
+            if not stop_in(error):
+                observe(f"{type(error).__name__}: {error}")
+            raise
         finally:
             visit.scope.has_ended = True
         visit.scope.check_ending()
-        step = {"tool_name": name, "tool_args": given, "output": visit.output, "model": model}
-        session.observe(step | {"timestamp": time.time()}, arguments, cost=0)
+        observe(visit.output)
 
-    def blocking(*args: Any, **kwargs: Any) -> Any:
+    def begin(*args: Any, **kwargs: Any) -> _Visit:
         with ExitStack() as stack:
             visit = stack.enter_context(visiting(args, kwargs))
             with visit.running():
                 visit.output = function(*args, **kwargs)
-            if inspect.iscoroutine(visit.output):  # as from a plain decorator on an async def
-                return visit.finishing(visit.output, stack.pop_all())
-        return visit.output
+            visit.ending = stack.pop_all()
+        return visit
+
+    def blocking(*args: Any, **kwargs: Any) -> Any:
+        return begin(*args, **kwargs).result()
 
     async def awaiting(*args: Any, **kwargs: Any) -> Any:
-        with visiting(args, kwargs) as visit, visit.running():
-            visit.output = await function(*args, **kwargs)
-        return visit.output
+        visit = begin(*args, **kwargs)
+        return await visit.awaited(visit.output)
 
+    wrapper: Function = awaiting if is_async(function) else blocking
+    if inspect.isgeneratorfunction(underlying(function)):
+        wrapper = _generating(begin)
+    elif inspect.isasyncgenfunction(underlying(function)):
+        wrapper = _streaming(begin)
+    return functools.wraps(function)(wrapper)
+
+
+def _generating(begin: Callable[..., _Visit]) -> Function:
     def generating(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        with visiting(args, kwargs) as visit:
-            inner = function(*args, **kwargs)
-            resume, value = inner.send, None
+        visit = begin(*args, **kwargs)
+        inner, visit.output = visit.output, None
+        resume, value = inner.send, None
+        with visit.ending:
             while True:
                 with visit.running():
                     try:
@@ -82,10 +143,15 @@ def watched(function: Function, budget: BudgetTracker, alerts: Alerts, model: st
                 except BaseException as error:
                     resume, value = inner.throw, error
 
+    return generating
+
+
+def _streaming(begin: Callable[..., _Visit]) -> Function:
     async def streaming(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        with visiting(args, kwargs) as visit:
-            inner = function(*args, **kwargs)
-            resume, value = inner.asend, None
+        visit = begin(*args, **kwargs)
+        inner, visit.output = visit.output, None
+        resume, value = inner.asend, None
+        with visit.ending:
             while True:
                 with visit.running():
                     try:
@@ -98,9 +164,4 @@ def watched(function: Function, budget: BudgetTracker, alerts: Alerts, model: st
                 except BaseException as error:
                     resume, value = inner.athrow, error
 
-    wrapper: Function = awaiting if is_async(function) else blocking
-    if inspect.isgeneratorfunction(underlying(function)):
-        wrapper = generating
-    elif inspect.isasyncgenfunction(underlying(function)):
-        wrapper = streaming
-    return functools.wraps(function)(wrapper)
+    return streaming

@@ -18,6 +18,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Before = Callable[[tuple[Any, ...], dict[str, Any]], "Arguments"]
 
 _CONFIG = "_agentguard_config"
+_PLAIN = (int, float, bool, str, bytes)  # which pydantic would make from text
 
 
 @overload
@@ -146,6 +147,15 @@ def _result_check(hints: "Hints", config: GuardConfig) -> Callable[[Any], Any]:
                 if config.validate_output:
                     raise
                 raise AnomalousResponseError(str(error), hints.name, result) from None
+            is_misread = isinstance(result, str | bytes) and type(converted) in _PLAIN
+            if (
+                is_misread
+                and not config.validate_output
+                and not isinstance(result, type(converted))
+            ):
+                raise rejected(
+                    result, f"it is {type(result).__name__}, not {type(converted).__name__}"
+                )
             if config.validate_output or isinstance(result, Iterator):  # checking used it up
                 result = converted
         for validator in config.custom_validators:

@@ -15,7 +15,7 @@ from agentguard.errors import AgentGuardError, ConfigError, ValidationError, sto
 from agentguard.masking import mask
 from agentguard.tools.config import GuardConfig
 from agentguard.tools.decorator import config_of, guard
-from agentguard.tools.functions import Function, is_async, is_generator
+from agentguard.tools.functions import Function, bound_keywords, is_async, is_generator
 from agentguard.tools.schema import Description, describe
 
 LONGEST_ERROR = 2000
@@ -105,7 +105,7 @@ class ToolExecutor(ABC):
         if tool is None:
             return _unknown(name)
         try:
-            result = tool(**_keywords(name, arguments))
+            result = tool(**_keywords(name, arguments, bound_keywords(tool)))
         except Exception as error:
             return _failure(name, error)
         return result if inspect.iscoroutine(result) else _success(result)
@@ -123,7 +123,7 @@ def part(item: Any, name: str) -> Any:
     return item.get(name) if isinstance(item, Mapping) else getattr(item, name, None)
 
 
-def _keywords(name: str, arguments: object) -> dict[str, Any]:
+def _keywords(name: str, arguments: object, bound: set[str]) -> dict[str, Any]:
     if isinstance(arguments, str):
         try:
             arguments = json.loads(arguments.strip() or "{}")
@@ -131,6 +131,8 @@ def _keywords(name: str, arguments: object) -> dict[str, Any]:
             raise ValidationError(f"The arguments of {name} are not valid JSON: {error}") from None
     if not isinstance(arguments, dict | None):
         raise ValidationError(f"The arguments of {name} must be a JSON object")
+    for keyword in bound.intersection(arguments or ()):
+        raise ValidationError(f"{name} takes no argument {keyword}")
     return deepcopy(arguments or {})  # they are also part of the conversation
 
 

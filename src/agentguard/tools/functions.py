@@ -17,6 +17,14 @@ def underlying(function: Function) -> Function:
     return type(function).__call__
 
 
+def bound_keywords(function: Function) -> set[str]:
+    """Those that a partial fixes. They may hold a key, so a model neither sees nor sets them."""
+    function = inspect.unwrap(function, stop=lambda each: isinstance(each, functools.partial))
+    if not isinstance(function, functools.partial):
+        return set()
+    return {*function.keywords, *bound_keywords(function.func)}
+
+
 def name_of(function: Function) -> str:
     if isinstance(function, functools.partial) and not hasattr(function, "__name__"):
         return name_of(function.func)

@@ -16,7 +16,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ArgsKwargs
 
 from agentguard.errors import ConfigError, ValidationError
-from agentguard.tools.functions import Function, name_of, underlying
+from agentguard.tools.functions import Function, bound_keywords, name_of, underlying
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -31,6 +31,7 @@ class Hints:
     def __init__(self, function: Function) -> None:
         self.name = name_of(function)
         self._signature = inspect.signature(function)
+        self._bound = bound_keywords(function)
         source = inspect.unwrap(underlying(function))
         self._globals = getattr(source, "__globals__", {})
         self._locals = _enclosing_classes(source)
@@ -64,7 +65,11 @@ class Hints:
 
     def schema(self) -> dict[str, Any]:
         """The JSON schema of the arguments, as an object."""
-        parameters = [each for each in self._parameters if each.kind not in _PACKED]
+        parameters = [
+            each
+            for each in self._parameters
+            if each.kind not in _PACKED and each.name not in self._bound
+        ]
         for each in parameters:
             if each.kind is Parameter.POSITIONAL_ONLY:
                 raise ConfigError(f"{self.name}: a model cannot pass {each.name} by position")

@@ -11,6 +11,10 @@ from agentguard.errors import ConfigError
 from agentguard.tools.functions import Function, name_of, underlying
 from agentguard.tools.hints import Hints
 
+_SECTION = re.compile(
+    r"(?m)^(?:Arg(?:ument)?s|Param(?:eter)?s|Returns|Yields|Raises|Examples?):.*(?:\n(?: .*)?$)*\n?"
+)
+
 
 class Description(NamedTuple):
     name: str
@@ -24,13 +28,17 @@ def describe(function: Function) -> Description:
         raise ConfigError(
             f"{name!r} cannot name a tool: providers take 1 to 64 ASCII letters, digits, _ and -"
         )
-    docstring = docstring_parser.parse(_docstring(function))
+    written = _docstring(function)
+    docstring = docstring_parser.parse(written)
     parameters = _flattened(Hints(function).schema())
     for documented in docstring.params:
         if documented.arg_name in parameters["properties"] and documented.description:
             text = " ".join(documented.description.split())
             parameters["properties"][documented.arg_name]["description"] = text
-    return Description(name, (docstring.description or "").strip(), parameters)
+    summary = docstring.description or ""
+    if docstring.style is docstring_parser.DocstringStyle.GOOGLE:
+        summary = _SECTION.sub("", written)  # the parser drops what follows the sections
+    return Description(name, summary.strip(), parameters)
 
 
 def _flattened(schema: dict[str, Any]) -> dict[str, Any]:

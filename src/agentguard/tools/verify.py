@@ -19,6 +19,7 @@ _TROUBLE = (
     r"|(?:server|application) error|access denied|just a moment|attention required)"
 )
 _ERROR_TITLE = re.compile(
+    r"(?!(?:conflict|gone|locked|too early)$)"  # with no code, these are titles like any other
     rf"(?:(?:http )?(?:error|status) )?(?:code )?(?:[45]\d\d (?:error )?)?{_TROUBLE}(?: \d+)?"
     r"|(?:http )?error(?: [45]\d\d| response)?|[45]\d\d error"
 )
