@@ -22,7 +22,7 @@ LONGEST_ABSENCE = 4096  # calls by others, after which a conversation is taken t
 _DISTINCTIVE = 40  # a reply this long is not the same as another by chance
 _PROMPTS_TRIED = 16
 _SUMMARY = re.compile(r"summary|summari[sz]ed|compact|recap")
-_SPEAKER = re.compile(r"\A\[?\w[\w -]{0,30}\]?:\s")  # as a group chat puts before each message
+_SPEAKER = re.compile(r"\A\[?\w[\w -]{0,30}\]?:\s?")  # as a group chat puts before each message
 _CARRY_ON = re.compile(r"summar|so far|earlier|previous|already|continu|progress")
 
 
