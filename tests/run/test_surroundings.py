@@ -157,3 +157,17 @@ def test_calls_cancelled_while_they_wait_cost_nothing(guard, provider):
     assert_finished(result)
     assert [call.prompt for call in provider.calls] == ["first", "last"]
     assert_report_equals_bill(result, provider)
+
+
+def test_an_agent_that_empties_the_temporary_folder_is_still_guarded(guard, provider):
+    source = """
+        import os, subprocess, time
+        channel = os.environ["_AGENTGUARD_CHANNELS"]
+        os.rename(os.path.dirname(channel), os.path.dirname(channel) + "-gone")
+        subprocess.run(["rm", "-r", os.path.dirname(channel) + "-gone"])
+        while not os.path.exists(channel):
+            time.sleep(0.01)
+        subprocess.run(sys.argv[1:])
+    """
+    result = guard.run("--max-calls 3", python(source, *FIVE_CALLS))
+    assert (result.exit_code, len(provider.calls)) == (123, 3)

@@ -12,10 +12,23 @@ class Listener:
     def __init__(self) -> None:
         self._folder = _private_folder()
         self.path = os.path.join(self._folder, "channel")
-        self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
-        self.socket.bind(self.path)
-        self.socket.listen(socket.SOMAXCONN)
-        self.socket.setblocking(False)
+        self.socket = self._listen()
+
+    def was_restored(self) -> bool:
+        """True if the folder had been deleted, as by `rm -r /tmp/*`. `socket` is then a new one."""
+        try:
+            os.makedirs(self._folder, 0o700)
+            self.socket = self._listen()
+        except OSError:
+            return False
+        return True
+
+    def _listen(self) -> socket.socket:
+        listening = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
+        listening.bind(self.path)
+        listening.listen(socket.SOMAXCONN)
+        listening.setblocking(False)
+        return listening
 
     def close(self) -> None:
         self.socket.close()

@@ -80,6 +80,7 @@ class Session:
         if gateway:
             # Its first client may be gone before two looks could agree.
             gateway.listen(loop, self._verdict, lambda: coverage.look(loop.now(), at_once=True))
+        self._listener = listener
         Channel(listener.socket, loop, self._on_event, self._on_close)
         signals.listen(lambda *signal: loop.post(partial(self._on_signal, *signal)))
 
@@ -163,6 +164,8 @@ class Session:
                 loop.turn(min(TICK_SECONDS, deadline - now))
 
     def _tick(self, now: float) -> None:
+        if self._listener.was_restored():
+            Channel(self._listener.socket, self._loop, self._on_event, self._on_close)
         self._engine.tick(now)
         self._question.tick(now)
         self._live_limits.tick(now)
