@@ -54,6 +54,7 @@ def test_a_poll_that_backs_off():
         lambda n: f"rendered 00:00:{n:02} / 00:01:00",
         lambda n: f"reference {n} checked",
         lambda n: json.dumps({"id": n}),
+        lambda n: json.dumps({"chunk_id": n, "host_id": n}),
         lambda n: json.dumps([{"id": 20 * n + each} for each in range(20)]),
         lambda n: "x " * 3000 + f"{n} rows " + "y " * 3000,
         lambda n: f"step {n} of 50",
@@ -157,9 +158,17 @@ def test_storing_texts_that_read_alike(tool):
     assert play([(tool, {"text": text}, answer) for text in texts]).stop is None
 
 
-def test_tickets_that_differ_only_in_their_description():
+@pytest.mark.parametrize("tool", ["open_ticket", "check_ticket", "list_for_sale"])
+def test_tickets_that_differ_only_in_their_description(tool):
     tickets = [{"project": "shop", "description": f"Fix page {n}"} for n in range(30)]
-    assert play([("open_ticket", each, "ok") for each in tickets]).stop is None
+    assert play([(tool, each, "ok") for each in tickets]).stop is None
+
+
+def test_several_calls_in_markup_of_which_the_last_never_changes():
+    agent = Agent(Run())
+    for n in range(30):
+        agent.say(f"<edit><path>{n}.py</path></edit>\n<lint><path>.</path></lint>", "ok")
+    assert agent.run.stop is None
 
 
 def test_a_batch_of_unlike_tasks_that_end_in_their_usual_tool():

@@ -124,6 +124,8 @@ NOISES = {
     "ulid": token("01J{}", "0123456789ABCDEFGHJKMNPQRSTVWXYZ", 23),
     "temporary file": token('File "/tmp/tmp{}.py"', string.ascii_lowercase + "0123456789_", 8),
     "temporary folder": lambda n, _: f"/tmp/pytest-of-ci/pytest-{n}/out",
+    "install": lambda n, _: f"up to date in {400 + n}ms",
+    "beside a list": lambda n, _: " ".join([f"{7**30:x}"] * 3) + f" took {n}ms",
     "notebook": lambda n, _: f"Cell In[{n}], line 1",
     "log file": stamp("logs/%Y-%m-%dT%H_%M_%S_120Z-debug.log"),
     "datetime": lambda n, _: f"datetime.datetime(2027, 1, 4, 13, {n}, 5)",
@@ -191,7 +193,7 @@ def test_a_counter_in_the_arguments(key):
 
 @pytest.mark.parametrize(("tool", "key"), [("get_status", "reason"), ("Bash", "description")])
 def test_a_comment_in_the_arguments(tool, key):
-    steps = [(tool, {"what": "job", key: f"Look {'again ' * n}"}, "pending") for n in range(30)]
+    steps = [(tool, {"command": "job", key: f"Look {'again ' * n}"}, "pending") for n in range(30)]
     assert play(steps).calls == 10
 
 
@@ -208,6 +210,14 @@ def test_a_call_in_markup_with_a_new_thought_each_time(reply):
     for n in range(30):
         agent.say(reply.format("again " * n), "pending")
     assert agent.run.calls == 10
+
+
+def test_a_reworded_answer_that_is_turned_down():
+    steps = [
+        ("submit", {"text": f"It is {'very ' * n}far"}, "That is not the right answer, sorry")
+        for n in range(30)
+    ]
+    assert play(steps).calls <= 12
 
 
 def test_a_reminder_beside_each_result():

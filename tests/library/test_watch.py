@@ -291,6 +291,23 @@ def test_replies_of_an_sdk_are_compared_by_what_the_model_said(create, provider,
             [ask("again") for _ in range(3)]
 
 
+def test_calls_to_different_tools_are_different_replies(create, provider):
+    tools = iter(["status", "list_files", "run_tests", "deploy"])
+    provider.script = lambda call: Answer(tools=[(next(tools), {})])
+    ask = LoopGuard().watch(lambda: create(**CHAT))
+    assert len([ask() for _ in range(4)]) == len(provider.calls)
+
+
+def test_a_failure_that_may_pass_can_be_tried_again():
+    @LoopGuard().watch
+    def fetch():
+        raise requests.ConnectionError("no route")
+
+    for _ in range(5):
+        with pytest.raises(requests.ConnectionError):
+            fetch()
+
+
 def test_the_same_failure_again_is_a_loop():
     @LoopGuard().watch
     def deploy():

@@ -131,9 +131,10 @@ def test_http_client_raises_each_error_where_it_would_unguarded(guard, provider)
             (url.netloc, url.path),
             (url.netloc, "/v1/jobs"),
         ]:
-            connection = http.client.HTTPConnection(host, timeout=1 if path == url.path else 60)
+            connection = http.client.HTTPConnection(host)
             try:
                 connection.request("POST", path, json.dumps(call["json"]))
+                connection.sock.settimeout(1 if path == url.path else 60)
                 plain.say("sent")
                 plain.say(connection.getresponse().status)
             except OSError as error:

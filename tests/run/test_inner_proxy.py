@@ -65,9 +65,11 @@ def test_the_cap_holds(guard, provider):
 def test_a_model_that_is_served_inside_the_run_is_no_proxy(guard, provider):
     work = """
     def answer(request):
+        if request["messages"][0]["content"] == "first":
+            plain.client.post(upstream, json=plain.request("another matter")["json"])
         usage = {"prompt_tokens": 9, "completion_tokens": 1}
         return "application/json", json.dumps({"usage": usage}).encode()
-    plain.client.post(upstream, json=plain.request()["json"])
+    plain.ask("first")
     plain.in_threads(4, lambda t: [plain.ask((t, n)) for n in range(99)])
     """
     result = guard.run("--max-calls 20", python(SERVER + work))

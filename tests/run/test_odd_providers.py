@@ -32,7 +32,16 @@ def test_a_host_that_states_a_lower_maximum_than_our_cap(guard, provider):
     source = python(STATUSES.format("cap=None, model='mine'"))
     result = guard.run("--max-cost 1 --price mine=2/10", source)
     assert_finished(result)
-    assert (result.stdout.split(), len(provider.calls)) == (["200"] * 3, 4)
+    assert result.stdout.split() == ["200"] * 3
+    assert [call.output_cap for call in provider.calls][1:] == [8192] * 3
+
+
+@pytest.mark.parametrize(("cap", "exit_code", "sent"), [(128_000, 0, 3), (None, 123, 2)])
+def test_an_error_that_states_a_range_is_not_met_for_ever(guard, provider, cap, exit_code, sent):
+    complaint = "max_tokens must be at least 1 and at most 8192"
+    provider.script = lambda call: Answer(complaint, status=400)
+    result = guard.run("--max-cost 1", python(STATUSES.format(f"cap={cap}")))
+    assert (result.exit_code, len(provider.calls)) == (exit_code, sent)
 
 
 def test_a_stop_says_that_the_host_rejects_a_cap(guard, provider):

@@ -10,7 +10,8 @@ from agentguard.wire.model import Message, ToolCall, ToolResult
 COMMANDS = ("```", "<code>", "Action:")  # how the call of an agent with no tool API begins
 _MOST_ACTIONS = 16  # in one step; further calls are folded into the last
 _COUNTER = re.compile(r"(?<!\w)\d++(?!\w|>>)")
-_CLOSES_A_CALL = re.compile(r"(?:\}|</\w++>)\s*+</(\w++)>$")  # an element that holds arguments
+_CLOSES_A_CALL = re.compile(r"(?:\}|</\w++>)\s*+</\w++>$")  # an element that holds arguments
+_OPENS_A_CALL = re.compile(r"<(?!think|thought)\w")
 _LONGEST_TAG = 160
 _NAMES_A_CALL = re.compile(r'"(?:action|command|tool|tool_name|function)" ?:')
 _NO_RESULT = ToolResult("", "")
@@ -90,8 +91,8 @@ def _command_in(reply: str) -> str:
     for opener in ("<code>", "\nAction:"):
         if (start := reply.rfind(opener)) >= 0:
             return reply[start:].lstrip()
-    if closing := _CLOSES_A_CALL.search(reply[-_LONGEST_TAG:]):
-        return reply[max(0, reply.rfind(f"<{closing[1]}")) :]
+    if _CLOSES_A_CALL.search(reply[-_LONGEST_TAG:]) and (opening := _OPENS_A_CALL.search(reply)):
+        return reply[opening.start() :]
     if reply.startswith("{") and _NAMES_A_CALL.search(reply):
         return without_comments(ordered(reply))
     return reply.rstrip(".! ")

@@ -12,6 +12,7 @@ from agentguard.detectors.results import (
     GLANCE,
     Setback,
     is_about_item,
+    may_be_receipt,
     only_acknowledges,
     setback_in,
 )
@@ -22,7 +23,6 @@ from agentguard.detectors.tools import Purpose, purpose_of
 REMEMBERED = 128  # calls and results; a longer cycle is not seen
 _COMPARED = 8  # recent calls that a call may be a rewording of
 _LONG_FAILURE = 600  # a failure this long, such as a traceback, has something to teach
-_SENTENCE = 100  # a longer answer to something stored is no mere receipt
 _FEW_NEW_WORDS = 0.15
 
 # What a call is aimed at: an argument that is one word or number, or a path or file in any text.
@@ -136,7 +136,7 @@ class Memory:
     def _of_known_answer(self, action: Action) -> Novelty:
         """A new call has met no setback, and got an answer that another got before."""
         purpose, result = purpose_of(action.tool), action.result or ""
-        if only_acknowledges(result) or (purpose is Purpose.STORE and len(result) <= _SENTENCE):
+        if only_acknowledges(result) or (purpose is Purpose.STORE and may_be_receipt(result)):
             return Novelty.WORK
         # A number in a query is one more word.
         if self.has_new_target() or (purpose is not Purpose.SEARCH and self._has_new_literal()):

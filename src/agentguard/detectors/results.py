@@ -67,6 +67,8 @@ _VERDICTS = frozenset(("invalid", "incorrect", "unknown", "expired", "unavailabl
 _MARKUP = re.compile(r"""</?\w+>|["']\w+["']:""")
 _ROWS = re.compile(r"\[[(\[{]")  # however few, they are data
 _FEW_WORDS = 6
+_SENTENCE = 100
+_DENIES = re.compile(r"\b(?:not?|wrong|but)\b|n't")
 
 
 class Setback(Enum):
@@ -101,6 +103,11 @@ def only_acknowledges(result: str) -> bool:
     said = _MARKUP.sub(" ", result) if "<" in result or ":" in result else result
     is_terse = len(said.split(None, _FEW_WORDS)) < _FEW_WORDS and not _ROWS.match(result)
     return is_terse or _reports_success(result)
+
+
+def may_be_receipt(result: str) -> bool:
+    """For something that was stored or sent: one sentence, which denies nothing."""
+    return len(result) <= _SENTENCE and not _DENIES.search(result)
 
 
 def _reports_success(result: str) -> bool:

@@ -43,8 +43,8 @@ _TO_GO = [
         rf"{label}(?<![a-z]{label})(?=[\W_]|time|sec|min|ms)"
         r"[a-z_ ]{0,10}\W{0,4}\d[\d:.hmst -]*+"
     )
-    for label in ("eta", "remaining", "left", "ready in", "completion", "lag", "up to", "up_to")
-]
+    for label in ("eta", "remaining", "left", "ready in", "estimated completion", "lag")
+] + [re.compile(r"up[ _]to\W{1,4}\d[\d:.t -]*+")]
 _SINCE_EPOCH = re.compile(r"1(?<![0-9.]1)[6-9][0-9]{8}(?:[0-9]{3}){0,3}(?:\.[0-9]++)?(?![0-9])")
 _OF_SIZES = ("byte", "size", "loaded", "written")  # 1.7 GB looks like a time since the epoch
 _RANDOM_ID = re.compile(
@@ -77,9 +77,6 @@ _TRACED = (
     "ray",
     "invocation",
     "call",
-    "chunk",
-    "host",
-    "execution",
 )
 
 
@@ -98,6 +95,7 @@ _LABELLED = [
     ),
     _label("ref", rf"(?:erence)?(?: ?[#:=] ?| (?=[a-z]*+\d|{_SURELY_ID})(?!\d++ )){_ID}"),
     _label("nonce", _TOKEN),
+    _label("chunk id", r": [0-9a-f]{6}\b"),
     _label("try", _NUMBER, ["", "re"]),
     _label("tries", _NUMBER, ["", "re"]),
     *[_label(word, _ORDINAL) for word in ("check", "poll")],
@@ -120,9 +118,10 @@ _TRACING_ARGUMENT = re.compile(
     r"""(?:"[^"]*+"|\d++)|"(?:attempt|retry)":\d++"""
 )
 _COMMENT = re.compile(
-    r'"(?:description|explanation|justification|purpose|rationale|reason(?:ing)?|thoughts?)":'
+    r'"(?:explanation|justification|purpose|rationale|reason(?:ing)?|thoughts?)":'
     r'"(?:[^"\\]++|\\.)*+"'
 )
+_DESCRIPTION = re.compile(r'"description":"(?:[^"\\]++|\\.)*+"')
 # A record that is the same but for its one id is a copy, or a reply that echoes a request's id.
 _OWN_ID = re.compile(r"""id(?<![^"'{\n]id)_?["']?: ?["']?[\w\0-]++""")
 _RECORD = 100  # in anything shorter, the id may be the whole of the news
@@ -157,6 +156,8 @@ def plain_arguments(text: str) -> str:
 def without_comments(arguments: str) -> str:
     """Drops what a model says about its call, if that is not all that the call holds."""
     bare = _COMMENT.sub("", arguments)
+    if '"command":' in bare or '"cmd":' in bare:
+        bare = _DESCRIPTION.sub("", bare)
     return bare if '":' in bare else arguments
 
 
@@ -193,9 +194,8 @@ def _without_noise(text: str) -> str:
     if _DIGIT.search(text):
         if may_hold_id := _MAY_HOLD_ID.search(text):  # first, or a part may pass for other noise
             masked = _RANDOM_ID.sub(_NOISE, text)
-            if _NOISE in masked and _ONLY_IDS.search(masked):
-                return text
-            text = masked
+            if not (_NOISE in masked and _ONLY_IDS.search(masked)):
+                text = masked
         to_go = [found for each in _TO_GO for found in each.findall(text)]
         text = _TIMES.sub(_NOISE, text)
         if may_hold_id and not any(word in text for word in _OF_SIZES):

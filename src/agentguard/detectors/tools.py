@@ -18,7 +18,7 @@ _VERBS = {
     verb: purpose
     for purpose, verbs in {
         Purpose.SEARCH: "search websearch",
-        Purpose.LOOK: "get read list view fetch check poll status bash shell terminal command exec",
+        Purpose.LOOK: "read list view fetch poll status bash shell terminal command exec",
         Purpose.STORE: "add append create insert record remember save send store submit write",
     }.items()
     for verb in verbs.split()

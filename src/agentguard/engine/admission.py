@@ -73,7 +73,8 @@ class Admission(Stage):
     def admit(self, now: float) -> None:
         verdict = self._verdict
         while self._queue.waiting and verdict.stop is None and verdict.question is None:
-            call = self._queue.head()
+            ready = self._queue.ready()
+            call = next((it for it in ready if not self._awaits_first_reply(it.request, now)), None)
             if call is None or not self._try_to_send(call, now):
                 break
         while self._queue.waiting and verdict.stop is not None:
@@ -98,7 +99,7 @@ class Admission(Stage):
             call.line.answer(stops.too_dear(call.request, self._state.max_call_cost))
             return True
         company = self._queue.has_company(now)
-        if company and (quote.unpriced or self._awaits_first_reply(call.request)):
+        if quote.unpriced and company:
             return False
         hold = next(self._holds)
         offer = self._account.reserve(hold, quote, company, now)
@@ -113,13 +114,13 @@ class Admission(Stage):
             self._send(call, hold, offer, capped=offer.output_cap < asked, now=now)
         return True
 
-    def _awaits_first_reply(self, request: Request) -> bool:
+    def _awaits_first_reply(self, request: Request, now: float) -> bool:
         """A deployment may be named like a cheaper model than the one that it serves."""
         if not (request.is_deployment and self._account.cost_is_capped):
             return False
         habits = self._meter.habits(request)
         return not habits.has_answered and any(
-            self._meter.habits(other.request) is habits for other in self._queue.flying
+            self._meter.habits(other.request) is habits for other in self._queue.company(now)
         )
 
     def _overdraw(self, call: Call, now: float) -> None:

@@ -52,6 +52,7 @@ class Call:
     price: Price | None = None
     input_bound: int = 0
     cut_at: int = 0  # the cap that an earlier attempt hit
+    was_too_high: bool = False  # the cap of an earlier attempt, for its host
     blamed: frozenset[str] = frozenset()  # the edits that an earlier attempt's error named
     attempt: Attempt | None = None
     reader: ReplyReader | None = None

@@ -53,12 +53,12 @@ class Engine(State):
             self._admission.admit(now)
 
     def leave_to_relay(self, host: str, now: float) -> None:
-        """This host is making a call of its own. If it owes us a reply, it passes calls on."""
+        """From now on this host's own calls are counted, in place of those to it."""
+        self.relays.add(host)
         for call in [call for call in self.queue.flying if call.request.host == host]:
-            self.relays.add(host)
             self._settlement.disown(call, now)
-            message = f"{host} is a proxy inside this run, so the calls that it makes are counted."
-            self.verdict.note(NoteKind.INFO, "inner-proxy", message, now)
+        message = f"{host} is a proxy inside this run, so the calls that it makes are counted."
+        self.verdict.note(NoteKind.INFO, "inner-proxy", message, now)
 
     def call_on(self, line: Line) -> Call | None:
         return self.calls.get(line)

@@ -30,7 +30,7 @@ class _Habits:
     region: str | None = None
     has_answered: bool = False
     longest_reply: int = 0
-    longest_allowed: int | None = None  # as an error stated it
+    highest_cap: int = 0  # that the host takes, if an error has stated it
     refuses: set[str] = field(default_factory=set)  # edits
 
 
@@ -57,8 +57,7 @@ class Meter:
 
         most = request.output_cap
         if most is None:
-            listed = price and price.max_output_tokens
-            most = habits.longest_allowed or listed or ASSUMED_MAX_OUTPUT
+            most = (price and price.max_output_tokens) or ASSUMED_MAX_OUTPUT
         least = modest = most
         if request.editable and "cap" not in habits.refuses:
             thinking = request.lowest_cap - 1
@@ -69,9 +68,12 @@ class Meter:
             per_token = 0  # a guess is no reason to refuse the call that may name the model
         if unpriced:
             modest = most
-        return Quote(
+        quote = Quote(
             bound, fixed, per_token, request.choices, most, least, modest, request.stream, unpriced
         )
+        if habits.highest_cap >= least:
+            quote.highest = habits.highest_cap
+        return quote
 
     def charge(self, call: Call, attempt: Attempt, reply: Reply, now: float) -> None:
         """Write what the attempt used, or failing that a ceiling on it, into its record."""

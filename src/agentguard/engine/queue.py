@@ -34,15 +34,20 @@ class Queue:
             if not self._blocked_threads[thread]:
                 del self._blocked_threads[thread]
 
-    def head(self) -> Call | None:
-        return next((call for call in self.waiting if not self._is_blocked(call)), None)
+    def ready(self) -> Iterator[Call]:
+        """Those that wait and could go, in turn."""
+        return (call for call in self.waiting if not self._is_blocked(call))
+
+    def company(self, now: float) -> Iterator[Call]:
+        """The calls in flight that can be expected to end by themselves."""
+        return (
+            call
+            for call in self.flying
+            if not self._is_blocked(call) and now - call.heard_at < STALLED_SECONDS[call.state]
+        )
 
     def has_company(self, now: float) -> bool:
-        """Whether a call in flight can be expected to end by itself."""
-        return any(
-            not self._is_blocked(call) and now - call.heard_at < STALLED_SECONDS[call.state]
-            for call in self.flying
-        )
+        return any(self.company(now))
 
     def may_yet_free_budget(self, now: float) -> bool:
         return any(

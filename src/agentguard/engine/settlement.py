@@ -67,8 +67,9 @@ class Settlement(Stage):
         habits.refuses -= named & call.blamed  # it fails without the edit too
         made = {"cap" if attempt.capped else "", "usage" if attempt.asked_usage else ""}
         blamed = named & made
-        if "cap" in blamed and 0 < (most := wire.stated_maximum(body)) < attempt.grant.output_cap:
-            habits.longest_allowed = most
+        highest = wire.stated_maximum(body) if blamed == {"cap"} and not call.was_too_high else 0
+        if 0 < highest < attempt.grant.output_cap:
+            habits.highest_cap, call.was_too_high = highest, True
         else:
             call.blamed = frozenset(blamed)
             habits.refuses |= blamed

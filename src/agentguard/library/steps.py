@@ -16,7 +16,8 @@ from agentguard.money import to_usd
 Entry = dict[str, Any]
 
 _SDKS = ("openai.", "anthropic.", "google.genai.", "litellm.", "langchain_core.")
-_SAID = ("content", "text", "refusal", "arguments", "input", "args")
+_CALLED_WITH = {"arguments", "input", "args"}
+_SAID = {"content", "text", "refusal", *_CALLED_WITH}
 _unread = itertools.count()
 
 
@@ -61,8 +62,11 @@ def _is_an_sdks(value: object) -> bool:
 
 
 def _said_in(value: object) -> Iterator[str]:
-    for key, item in value.items() if isinstance(value, dict) else ():
-        if key in _SAID and (isinstance(item, str) or (key != "text" and isinstance(item, dict))):
+    if not isinstance(value, dict):
+        return
+    for key, item in value.items():
+        is_said = key in _SAID or (key == "name" and not _CALLED_WITH.isdisjoint(value))
+        if is_said and (isinstance(item, str) or (key in _CALLED_WITH and isinstance(item, dict))):
             yield as_text(item)
         else:
             for each in item if isinstance(item, list) else [item]:

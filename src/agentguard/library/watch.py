@@ -2,12 +2,14 @@
 
 import functools
 import inspect
+import re
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentguard.detectors.provider_errors import is_lasting
 from agentguard.errors import stop_in
 from agentguard.library import hooks
 from agentguard.library.alerts import Alerts
@@ -63,6 +65,9 @@ class _StreamManager:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._manager, name)
 
+    def __call__(self, function: Function) -> Any:
+        return self._manager(function)  # contextlib's are decorators too
+
     def __enter__(self) -> Any:
         with self._visit.running():
             return self._manager.__enter__()
@@ -94,7 +99,7 @@ def watched(function: Function, budget: BudgetTracker, alerts: Alerts, model: st
         try:
             yield visit
         except Exception as error:
-            if not stop_in(error):
+            if not (stop_in(error) or _may_pass(error)):
                 observe(f"{type(error).__name__}: {error}")
             raise
         finally:
@@ -123,6 +128,14 @@ def watched(function: Function, budget: BudgetTracker, alerts: Alerts, model: st
     elif inspect.isasyncgenfunction(underlying(function)):
         wrapper = _streaming(begin)
     return functools.wraps(function)(wrapper)
+
+
+def _may_pass(error: Exception) -> bool:
+    """Whether trying again is the right answer to it, and so no loop."""
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if isinstance(status, int):
+        return not is_lasting(status)
+    return any(re.search("Timeout|Connect", kind.__name__) for kind in type(error).__mro__)
 
 
 def _generating(begin: Callable[..., _Visit]) -> Function:

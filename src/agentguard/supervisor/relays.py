@@ -1,33 +1,43 @@
 """Finds a model proxy that runs inside the run, so that each call is counted at one hop only.
 
-A server on loopback may also be a model itself. It is a proxy once its own process asks to call
-another host while a call to it is open.
+A server on loopback may also be a model itself. It is a proxy once its own process sends another
+host the message of a call that it has yet to answer.
 """
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from agentguard.engine import Engine
+from agentguard.engine import Engine, Message
+from agentguard.engine.call import request_in
 from agentguard.pricing.names import is_loopback
 from agentguard.supervisor.tree import Tree
+from agentguard.wire import model
+from agentguard.wire.model import Request
+
+if TYPE_CHECKING:
+    from psutil import Process
 
 MOST_URLS = 1024
+TELLING_LENGTH, LAST_MESSAGES = 200, 3
 
 
 class Relays:
-    def __init__(self, tree: Tree, engine: Engine) -> None:
+    def __init__(self, tree: Tree, engine: Engine, gateway_port: int | None) -> None:
+        self._gateway_port = gateway_port
         self._tree = tree
         self._engine = engine
         self._hosts: dict[str, str] = {}  # by URL
         self._servers: dict[str, set[int]] = {}  # by host, the descendants that listen there
 
-    def asking(self, pid: int, url: str, now: float) -> None:
-        host = self._hosts.get(url) or self._look_at(url)
+    def asking(self, event: Message, body: bytes, now: float) -> None:
+        host = self._hosts.get(event["url"]) or self._look_at(event["url"])
         if not self._servers or host in self._servers:
             return
-        for server, pids in self._servers.items():
-            if pid in pids or pid == os.getpid():  # the gateway asks for other languages
+        for server in self._servers.keys() - self._engine.relays:
+            if self._passes_on(server, event, body) and self._is_asker(server, event["pid"]):
                 self._engine.leave_to_relay(server, now)
 
     def look_again(self) -> None:
@@ -47,13 +57,41 @@ class Relays:
         self._hosts[url] = host
         return host
 
+    def _passes_on(self, server: str, event: Message, body: bytes) -> bool:
+        owed = [call.request for call in self._engine.queue.flying if call.request.host == server]
+        onward = request_in(event, body) if owed else None
+        return onward is not None and any(_carries(onward, each) for each in owed)
+
+    def _is_asker(self, server: str, pid: int) -> bool:
+        if pid != os.getpid():
+            return pid in self._servers[server]
+        # The gateway asks, for whoever is connected to it.
+        return any(
+            process.pid in self._servers[server] and port == self._gateway_port
+            for process, _, port in self._connections()
+        )
+
     def _listening_on(self, port: int) -> set[int]:
+        return {process.pid for process, *ports in self._connections() if ports == [port, None]}
+
+    def _connections(self) -> "Iterator[tuple[Process, int, int | None]]":
+        """Of the descendants, each with its own port and, unless it only listens, its peer's."""
         import psutil
 
-        pids = set()
         for process in self._tree.scan():
             with suppress(psutil.Error):
                 for each in process.net_connections("tcp"):
-                    if each.status == psutil.CONN_LISTEN and each.laddr.port == port:
-                        pids.add(process.pid)
-        return pids
+                    if each.laddr:
+                        yield process, each.laddr.port, each.raddr.port if each.raddr else None
+
+
+def _carries(onward: Request, original: Request) -> bool:
+    """A proxy may change the model and the API, and add to the prompt."""
+    if not original.history.messages:
+        return bool(set(original.prompt.digests) & set(onward.prompt.digests))
+    said = _text(original.history.messages[-1]).strip()[-TELLING_LENGTH:]
+    return any(said in _text(each) for each in onward.history.messages[-LAST_MESSAGES:])
+
+
+def _text(message: model.Message) -> str:
+    return message.text or "".join(result.text for result in message.tool_results[-1:])

@@ -70,7 +70,7 @@ class Session:
         can_ask = settings.on_limit == "ask"
         self._engine = Engine(settings, self._prices, self._writer, run.started, pool, can_ask)
         self._verdict = self._engine.verdict
-        self._relays = Relays(tree, self._engine)
+        self._relays = Relays(tree, self._engine, gateway.port if gateway else None)
         self._question = Question(self._engine, loop)
         self._live_limits = LiveLimits(settings, self._engine, loop)
         self._interruption: tuple[int, int] | None = None  # the signal, and the calls before it
@@ -199,7 +199,7 @@ class Session:
                 line.answer({"do": "pass"})
             case "ask":
                 now = self._loop.now()
-                self._relays.asking(event["pid"], event["url"], now)
+                self._relays.asking(event, body, now)
                 self._engine.handle(line, event, body, now)
             case "fail" if not event["sent"]:
                 self._relays.look_again()

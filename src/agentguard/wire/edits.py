@@ -45,7 +45,8 @@ def rejected_edits(request: Request, status: int, error_body: bytes) -> set[str]
         return set()
     named = {name for name, words in _COMPLAINTS.items() if re.search(words, error_body)}
     # A cap of the agent's own is only ever lowered, which cannot make it too high or unknown.
-    if request.output_cap is not None and not re.search(_TOO_LOW, error_body):
+    is_too_low = re.search(_TOO_LOW, error_body) and not stated_maximum(error_body)
+    if request.output_cap is not None and not is_too_low:
         named.discard("cap")
     return named
 

@@ -10,14 +10,17 @@ from ..waiting import finish
 
 
 def body_bytes(body: Any) -> bytes:
-    """Text, bytes, a file or an iterable, as bytes that can be sent more than once."""
+    """Text, a buffer, a file or an iterable, as bytes that can be sent more than once."""
     if hasattr(body, "read"):
         body = body.read()
     if isinstance(body, str):
         return body.encode()
-    if body is None or isinstance(body, (bytes, bytearray, memoryview)):
-        return bytes(body or b"")
-    return b"".join(map(body_bytes, body))
+    if body is None or isinstance(body, bytes):
+        return body or b""
+    try:
+        return memoryview(body).tobytes()
+    except TypeError:
+        return b"".join(map(body_bytes, body))
 
 
 def header_text(headers: Any) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """The standard library's `http.client`, which carries `urllib.request` and httplib2.
 
-`request` waits for the reply of a model call and keeps it for `getresponse`. Otherwise a thread
-that sends on several connections before it reads could wait for budget that it holds itself.
+A call is two steps there, so `guard` is suspended between `request` and `getresponse`.
 """
 
 from __future__ import annotations
@@ -9,8 +8,11 @@ from __future__ import annotations
 import functools
 import io
 import sys
+import threading
+import types
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Generator
+from contextvars import copy_context
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -18,7 +20,6 @@ from ..body import Body, Reply
 from ..call import Exchange, guard, is_guarded
 from ..link import Link
 from ..routes import is_billable
-from ..waiting import finish
 from .files import BodyFile, body_bytes, header_text, without_length
 
 GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
@@ -27,6 +28,7 @@ GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 def install(client: Any, link: Link) -> None:
     cls, kept = client.HTTPConnection, f"_agentguard_{id(link)}"
     request, getresponse = cls.request, cls.getresponse
+    latest = threading.local()
 
     @functools.wraps(request)
     def guarded_request(connection: Any, method: str, url: str, *args: Any, **options: Any) -> Any:
@@ -35,25 +37,62 @@ def install(client: Any, link: Link) -> None:
             return request(connection, method, url, *args, **options)
         options.update(zip(("body", "headers"), args))
         exchange = _Exchange(link, request, getresponse, connection, method, url, options)
-        try:
-            vars(connection)[kept] = finish(guard(link, exchange))
-        except Exception as error:
-            if not exchange.is_sent:
-                raise
-            vars(connection)[kept] = error
+        # Or a thread that sends on many connections could wait for budget that it holds itself.
+        if earlier := vars(latest).pop("call", None):
+            earlier.resume()
+        call = _Suspended(guard(link, exchange))
+        if not call.is_waiting:
+            return call.response()  # None if it was no model call; or raises why it was not sent
+        vars(connection)[kept] = latest.call = call
+        return None
 
     @functools.wraps(getresponse)
     def guarded_getresponse(connection: Any) -> Any:
-        outcome = vars(connection).pop(kept, None)
-        if isinstance(outcome, Exception):
-            raise outcome
-        return getresponse(connection) if outcome is None else outcome
+        call = vars(connection).pop(kept, None)
+        return getresponse(connection) if call is None else call.response()
 
     cls.request, cls.getresponse = guarded_request, guarded_getresponse
 
 
 def _has_own_hook(connection: Any) -> bool:
     return any(each.__module__.startswith("urllib3.") for each in type(connection).__mro__)
+
+
+class _Suspended:
+    """Runs up to `_until_asked_for`, in a context of its own so that it marks no other call."""
+
+    def __init__(self, guarding: Coroutine[Any, Any, Any]) -> None:
+        self.is_waiting = True
+        self._step = functools.partial(copy_context().run, guarding.send, None)
+        self._lock = threading.Lock()
+        self._response: Any = None
+        self._error: Exception | None = None
+        self.resume()
+
+    def resume(self) -> None:
+        with self._lock:
+            if not self.is_waiting:
+                return
+            self.is_waiting = False
+            try:
+                self._step()
+                self.is_waiting = True
+            except StopIteration as done:
+                self._response = done.value
+            except Exception as error:
+                self._error = error
+
+    def response(self) -> Any:
+        self.resume()
+        response, self._response = self._response, None  # one that the agent drops is collected
+        if self._error:
+            raise self._error
+        return response
+
+
+@types.coroutine
+def _until_asked_for() -> Generator[None, None, None]:
+    yield
 
 
 class _Exchange(Exchange):
@@ -79,28 +118,32 @@ class _Exchange(Exchange):
         self._headers = options.get("headers") or {}
         text = header_text(self._headers)
         super().__init__(method, origin, target, text, options.get("body") or b"", blocking=True)
-        self.is_sent = False
+        self._is_sent = False
         self._link = link
         self._connection = connection
         self._request = functools.partial(request, connection, method, url, **options)
         self._getresponse = functools.partial(getresponse, connection)
 
     async def send(self, edited: bytes | None) -> Any:
-        if self.is_sent:
+        is_first, self._is_sent = not self._is_sent, False
+        if not is_first:
             self._connection.close()  # the server may have, since its first reply
-        self.is_sent = False
         if edited is None:
             self._request()
         else:
             self._request(body=edited, headers=without_length(self._headers), encode_chunked=False)
-        self.is_sent = True
-        return self._getresponse() if is_guarded(self._link) else None  # it is no model call
+        self._is_sent = True
+        if not is_guarded(self._link):
+            return None
+        if is_first:
+            await _until_asked_for()
+        return self._getresponse()
 
     def read(self, response: Any) -> Reply:
         return _Reply(response)
 
     def never_left(self, error: BaseException) -> bool:
-        return not self.is_sent
+        return not self._is_sent
 
 
 def _origin(connection: Any) -> str:

@@ -29,7 +29,8 @@ class Gateway:
         outer = environment.get(GATEWAY)
         inherited = Addresses(outer).overrides if outer else {}
         self.socket = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
-        self.addresses = Addresses.create(self.socket.getsockname()[1], {**inherited, **overrides})
+        self.port: int = self.socket.getsockname()[1]
+        self.addresses = Addresses.create(self.port, {**inherited, **overrides})
         self.environment = {**environment, GATEWAY: self.addresses.setting}
         self.channels = channels
         self.open_requests = 0

@@ -29,7 +29,7 @@ _request = inspect.unwrap(aiohttp.ClientSession._request)
 
 
 class RefusedError(Exception):
-    """The run is stopped."""
+    """The run is stopped, or nobody waits for the call."""
 
     before_sending = True  # tells a guard around this one that there is nothing to charge
 
@@ -163,6 +163,8 @@ class _Exchange(Exchange):
         self._send = functools.partial(sender.ask, outer, outgoing)
 
     async def send(self, edited: bytes | None) -> Relayed:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise RefusedError  # the client left during an earlier attempt
         return await self._send(self.body if edited is None else edited)
 
     def read(self, response: Relayed) -> Reply:
