@@ -54,6 +54,17 @@ def test_a_growing_history_pays_by_the_byte_only_for_its_last_turn():
         assert slack(memory, *history) < (1_100 if turn else 1_700)
 
 
+def test_what_is_written_to_a_stored_conversation_counts_in_its_next_response():
+    memory, text = InputMemory(), prose(2_000, 0)
+    response = ask(RESPONSES, {"model": "m", "conversation": "conv_1", "input": "Go on."})
+    assert memory.bound(response) > UNKNOWN_STATE_TOKENS
+    memory.add_to("conv_1", ask(f"{OPENAI}/conversations", {}))
+    assert memory.bound(response) < 1_000
+    items = {"items": [{"role": "user", "content": text}]}
+    memory.add_to("conv_1", ask(f"{OPENAI}/conversations/conv_1/items", items))
+    assert len(text) < memory.bound(response) < len(text) + 1_200
+
+
 def test_identical_turns_count_each_time():
     memory, turn = InputMemory(), prose(200, 0)
     assert max(slack(memory, *[turn] * 3 * n) for n in range(1, 10)) < 4_000

@@ -93,6 +93,16 @@ def test_an_error_from_bedrock_reaches_the_agent_unchanged(guard, provider):
     assert result.stdout == guard.spawn(agent("converse_refused")).wait().stdout
 
 
+@pytest.mark.parametrize("how", ["polled", "streamed", "resumed"])
+def test_a_background_response_that_we_cut_is_withheld(guard, provider, how):
+    provider.script = lambda call: Answer("A long answer.", output_tokens=50_000)
+    result = guard.run("--max-cost 0.2", agent(f"background {how}"))
+    assert_stopped(result, "cost", 123)
+    assert "incomplete" not in result.stdout
+    assert [call["outcome"] for call in result.report["calls"]] == ["cut"]
+    assert result.report["cost_usd"] == pytest.approx(float(provider.bill))
+
+
 def test_a_background_response_that_is_never_fetched_is_charged_its_ceiling(guard, provider):
     provider.script = lambda call: Answer("A long answer.", output_tokens=50_000)
     report = guard.run("--max-cost 1", agent("background forgotten")).report

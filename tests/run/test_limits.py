@@ -1,5 +1,9 @@
 """The limits other than cost, and the one warning before a limit."""
 
+import os
+import signal
+import time
+
 import pytest
 from support import Answer, agent, python
 from support.cases import quick_first
@@ -75,3 +79,22 @@ def test_no_warning_below_eighty_percent(guard):
     result = guard.run("--max-calls 20", python("import plain\nfor n in range(15): plain.ask(n)"))
     assert_finished(result)
     assert "warning" not in result.stderr
+
+
+@pytest.mark.matrix
+def test_time_for_which_the_run_is_suspended_is_not_idle(guard):
+    source = """
+        import os, time, plain
+        plain.ask()
+        plain.say("ready")
+        while not os.path.exists("go"):
+            time.sleep(0.02)
+        time.sleep(0.5)
+    """
+    running = guard.start("--idle-timeout 15s", python(source))
+    running.wait_for("ready")
+    os.killpg(running.pid, signal.SIGSTOP)
+    time.sleep(16)
+    os.killpg(running.pid, signal.SIGCONT)
+    (guard.cwd / "go").touch()
+    assert_finished(running.wait())

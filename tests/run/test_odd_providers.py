@@ -86,3 +86,27 @@ def test_a_deployment_that_is_named_like_a_cheaper_model(guard, provider):
     assert_stopped(result, "cost", 123)
     assert 0.85 <= provider.bill <= 1
     assert_report_equals_bill(result, provider)
+
+
+def test_an_item_that_is_named_by_its_id_is_reserved_at_its_size(guard, provider):
+    provider.script = lambda call: Answer(
+        "Long", output_tokens=20_000, input_tokens=20_000 * call.number - 19_990
+    )
+    source = """
+        import plain
+        plain.ask("Write.", "responses", cap=20_000)
+        plain.ask(None, "responses", cap=20_000, input=[{"type": "item_reference", "id": "msg_1"}])
+    """
+    _, second = guard.run("", python(source)).report["calls"]
+    assert second["cost_usd"] <= second["reserved_usd"]
+
+
+def test_a_compaction_reserves_the_summary_as_well_as_the_answer(guard):
+    source = """
+        import plain
+        for edit in "clear_thinking", "compact_20260112":
+            edits = {"edits": [{"type": edit}]}
+            plain.ask(edit[-1] * 60_000, "messages", cap=8000, context_management=edits)
+    """
+    plain, compacting = guard.run("", python(source)).report["calls"]
+    assert compacting["reserved_usd"] > plain["reserved_usd"] + 8000 * 10e-6

@@ -68,6 +68,8 @@ CALLS = [
 POLLS = [
     ("GET", f"{RESPONSES}/resp_1"),
     ("POST", f"{RESPONSES}/resp_1/cancel"),
+    ("POST", f"{OPENAI}/conversations"),
+    ("POST", f"{OPENAI}/conversations/conv_1/items"),
     ("GET", f"{GOOGLE}/interactions/v1_a"),
     ("POST", f"{GOOGLE}/interactions/v1_a/cancel"),
 ]
@@ -122,6 +124,8 @@ NOT_BILLABLE = [
     ("POST", f"{OTHER}/v1/messages", [{"model": "m"}]),
     ("POST", f"{OTHER}/surveys/1/responses", {"answers": [1], "model": "Corolla"}),
     ("GET", f"{OTHER}/surveys/1/responses/12", b""),
+    ("POST", f"{OTHER}/v1/conversations", {"subject": "A late parcel"}),
+    ("POST", f"{OTHER}/v1/messages", b'{"to": "a"}\n{"to": "b"}'),
     ("POST", f"{OTHER}/v1/batches", {"endpoint": "orders", "items": []}),
     ("POST", f"{OTHER}/v1/sessions", {"user": "a", "agent": "Firefox"}),
     ("POST", f"{OTHER}/threads/1/runs", {"assistant_id": "my-graph", "input": {}}),
@@ -161,7 +165,7 @@ def test_a_model_call_is_recognised(method, url, body, api, model):
 
 
 @pytest.mark.parametrize(("method", "url"), POLLS)
-def test_asking_after_a_background_call_is_a_poll(method, url):
+def test_a_free_request_that_bears_on_a_call_is_a_poll(method, url):
     assert ask(url, b"", method).kind is Kind.POLL
 
 

@@ -85,6 +85,13 @@ class InputMemory:
                 newer.by_state[name] = state
         newer.words += 64 + len(state.digests)
 
+    def add_to(self, conversation: str, request: Request) -> None:
+        unknown = UNKNOWN_STATE_TOKENS if request.history.continues else 0  # or it is a new one
+        before = self._state(conversation) or _Known((), unknown)
+        tokens = before.tokens + _by_bytes(request.prompt)
+        self._newer.by_state[conversation] = _Known(before.digests, tokens)
+        self._newer.words += 64
+
     def _without_tools(self, request: Request, spared: int = 0) -> tuple[int, bool]:
         """The bound, and whether it rests on an earlier report."""
         prompt, scope = request.prompt, _scope(request)

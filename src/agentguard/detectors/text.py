@@ -95,6 +95,7 @@ _LABELLED = [
     ),
     _label("ref", rf"(?:erence)?(?: ?[#:=] ?| (?=[a-z]*+\d|{_SURELY_ID})(?!\d++ )){_ID}"),
     _label("nonce", _TOKEN),
+    *[_label(word, rf"(?!{_IS}\d++\b){_TOKEN}") for word in ("hostid", "x-amz-id-2")],
     _label("chunk id", r": [0-9a-f]{6}\b"),
     _label("try", _NUMBER, ["", "re"]),
     _label("tries", _NUMBER, ["", "re"]),
@@ -106,6 +107,8 @@ _LABELLED = [
     *[_label(word, _NUMBER) for word in ("attempt", "pid", "pgid")],
     _label("_ms", _NUMBER, ["response", "query", "wall", "total"]),
     _label("datetime", r"\(\d{4}(?:, \d++){4,6}"),
+    _label("line", r" \d++: ++\d++(?= (?:segm|kill|abort|bus |term|float))"),  # a shell's PID
+    _label("tcp", r" [\w.:\[\]]++->"),  # the port that a connection came from
     # Where and how often a piece of code was run.
     _label("tmp", r"(?:\w{8}|\.\w{10})(?![a-z0-9])"),
     _label("pytest-", r"\d++"),

@@ -36,7 +36,8 @@ class Admission(Stage):
             line.answer({"do": "pass"})
         elif request.kind is Kind.POLL:
             self._calls[line] = call
-            line.answer({"do": "send", "stream": request.stream, "hold": False})
+            marks = wire.stream_marks(request, capped=True, asked_usage=False)  # of a job of ours
+            line.answer({"do": "send", "stream": request.stream, "hold": True, "marks": marks})
         else:
             self._calls[line] = call
             self._enter(call, now)

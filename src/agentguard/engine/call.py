@@ -28,7 +28,6 @@ class Attempt:
     record: CallRecord
     capped: bool  # we lowered its output cap
     asked_usage: bool  # we asked its stream for usage
-    withheld: bool = False  # its stream hit our cap, so the agent gets no more of it
 
     @property
     def is_relayed(self) -> bool:
@@ -52,6 +51,7 @@ class Call:
     price: Price | None = None
     input_bound: int = 0
     cut_at: int = 0  # the cap that an earlier attempt hit
+    withheld: bool = False  # its stream hit our cap, so the agent gets no more of it
     was_too_high: bool = False  # the cap of an earlier attempt, for its host
     blamed: frozenset[str] = frozenset()  # the edits that an earlier attempt's error named
     attempt: Attempt | None = None

@@ -47,7 +47,8 @@ class Meter:
     def quote(self, call: Call, cost_is_capped: bool, now: float) -> Quote:
         request, habits = call.request, self.habits(call.request)
         price = call.price = self._price(request, habits.served_by, now)
-        bound = call.input_bound = self._inputs.bound(request)
+        recalled = habits.longest_reply if request.prompt.recalls else 0
+        bound = call.input_bound = self._inputs.bound(request) + recalled
         request.region = request.region or habits.region
         unpriced = price is None and cost_is_capped
         if price is not None:
@@ -74,6 +75,11 @@ class Meter:
         if habits.highest_cap >= least:
             quote.highest = habits.highest_cap
         return quote
+
+    def stored(self, request: Request, reply: Reply) -> None:
+        """Take note of what a free request has added to a conversation that the provider holds."""
+        if request.joins_conversation and (name := request.history.continues or reply.id):
+            self._inputs.add_to(name, request)
 
     def charge(self, call: Call, attempt: Attempt, reply: Reply, now: float) -> None:
         """Write what the attempt used, or failing that a ceiling on it, into its record."""

@@ -7,7 +7,7 @@ from agentguard.engine import stops
 from agentguard.engine.call import Attempt, Call, Message
 from agentguard.engine.state import Stage, State
 from agentguard.record import Outcome
-from agentguard.wire.model import Reply
+from agentguard.wire.model import Kind, Reply
 
 
 class Settlement(Stage):
@@ -18,7 +18,7 @@ class Settlement(Stage):
     def reply(self, call: Call, event: Message, body: bytes, now: float) -> None:
         """A whole reply. If we edited the request, the shim holds the reply until we answer."""
         attempt, status = call.attempt, event["status"]
-        held = attempt is not None and (attempt.capped or attempt.asked_usage)
+        held = attempt.capped or attempt.asked_usage if attempt else call.request.kind is Kind.POLL
         if status >= 300:
             if attempt and self._blames_our_edit(call, attempt, status, body):
                 self._release(call, attempt, status, now)
@@ -31,8 +31,8 @@ class Settlement(Stage):
 
         self._open(call, event).feed(body)
         reply = call.reader.reply() if call.reader else Reply()
-        if attempt and attempt.capped and reply.hit_cap:
-            self._cut(call, attempt, reply, now)
+        if self._hit_our_cap(call, reply):
+            self._cut(call, reply, now)
             return
         if held:
             call.line.answer({"do": "deliver"})
@@ -43,15 +43,16 @@ class Settlement(Stage):
         reader = call.reader or self._open(call, event)
         reader.feed(body)
         call.state = "paused" if kind == "head" else event.get("state", "read")
-        if kind == "check" and attempt:
-            if attempt.capped and reader.reply().hit_cap:
-                attempt.withheld = True
+        if kind == "check":
+            if self._hit_our_cap(call, reader.reply()):
+                call.withheld = True
                 call.line.answer({"do": "withhold"})
             else:
-                ours = attempt.asked_usage and wire.is_usage_only(body)
+                ours = attempt and attempt.asked_usage and wire.is_usage_only(body)
                 call.line.answer({"do": "drop" if ours else "deliver"})
-        elif kind == "end" and attempt and attempt.withheld:
-            self._cut(call, attempt, reader.reply(), now)
+        elif kind == "end" and call.withheld:
+            call.withheld = False
+            self._cut(call, reader.reply(), now)
         elif kind == "end":
             self.finish(call, now)
 
@@ -75,13 +76,22 @@ class Settlement(Stage):
             habits.refuses |= blamed
         return bool(blamed)
 
-    def _cut(self, call: Call, attempt: Attempt, reply: Reply, now: float) -> None:
+    def _hit_our_cap(self, call: Call, reply: Reply) -> bool:
+        """A poll brings the reply of a background job."""
+        if not reply.hit_cap:
+            return False
+        attempt = call.attempt or self._background.get(reply.id or "", call).attempt
+        return attempt is not None and attempt.capped
+
+    def _cut(self, call: Call, reply: Reply, now: float) -> None:
         """The reply hit our cap. It is paid for, but the agent must not take it as complete."""
-        call.cut_at = attempt.grant.output_cap
-        self.settle(call, reply, now, Outcome.CUT)
-        self._verdict.found(self._loops.spent(attempt.record.cost or 0, now))
-        if not call.request.repeatable and not attempt.grant.is_call_limit:
-            self._verdict.halt(stops.reply_cut(attempt.grant.limited_by, call.cut_at))
+        job = call if call.attempt else self._background.pop(reply.id or "", call)
+        if attempt := job.attempt:  # or another poll has brought it meanwhile
+            call.cut_at = attempt.grant.output_cap
+            self.settle(job, reply, now, Outcome.CUT)
+            self._verdict.found(self._loops.spent(attempt.record.cost or 0, now))
+            if job is not call or not (call.request.repeatable or attempt.grant.is_call_limit):
+                self._verdict.halt(stops.reply_cut(attempt.grant.limited_by, call.cut_at))
         self._queue.add(call, first=True)
 
     def fail(self, call: Call, sent: bool, status: int | None, now: float) -> None:
@@ -116,6 +126,7 @@ class Settlement(Stage):
             return
         del self._calls[call.line]
         if attempt is None:
+            self._meter.stored(call.request, reply)
             self._polled(reply, now)
         elif reply.pending and reply.id and not attempt.is_relayed:
             call.state = "paused"

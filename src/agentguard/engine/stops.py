@@ -9,6 +9,8 @@ from agentguard.record import Stop, StopReason
 from agentguard.units import format_duration
 from agentguard.wire.model import Request
 
+LARGE_INPUT = 20_000  # tokens, from which the input is why a call does not fit
+
 # The field of Limits behind each reason.
 LIMITS = {
     StopReason.COST: "max_cost",
@@ -67,7 +69,21 @@ def cannot_pay(short: Shortfall, call: Call, ledger: Ledger, pool: str, takes_ca
         advice = (
             f"Its host rejected our output cap: set one in the agent, or raise {FLAGS[reason]}."
         )
-    elif not request.editable and request.output_cap != 0:
+    elif ledger.holds:
+        advice = (
+            "Unread streams or background jobs hold the rest: "
+            f"give them an output cap in the agent, or raise {FLAGS[reason]}."
+        )
+    elif call.input_bound >= LARGE_INPUT:
+        counted = (
+            "with room for provider-side tools and files"
+            if request.unbounded
+            else "with room for its attachments"
+            if request.prompt.has_attachments
+            else "as each new byte may be one"
+        )
+        advice = f"Its input is reserved at {call.input_bound:,} tokens, {counted}. {advice}"
+    elif not request.editable and request.output_cap != 0 and not request.units:
         advice = (
             f"Its output cap cannot be edited: lower it in the agent, or raise {FLAGS[reason]}."
         )

@@ -20,6 +20,8 @@ _POSTED = frozenset(
 # Endings that are too common by themselves, with what must come earlier in the path.
 _POSTED_UNDER = {
     "cancel": ("/responses/", "/interactions/"),
+    "conversations": ("/v1/conversations",),
+    "items": ("/conversations/conv_",),
     "events": ("/sessions/",),
     "run": ("/deployments/", "/graders/"),
     "unpause": ("/deployments/",),

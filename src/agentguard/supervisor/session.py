@@ -26,6 +26,7 @@ from agentguard.supervisor.signals import ENDING, Signals
 from agentguard.supervisor.tree import Tree
 
 TICK_SECONDS = 0.05
+SUSPENDED_SECONDS = 3.0
 SCAN_SECONDS = 0.25  # where orphans are not adopted, descendants must be seen before they leave
 # After its last paid reply or its refusal, the agent gets this long to act on it before TERM.
 LINGER_SECONDS = 0.2
@@ -164,6 +165,8 @@ class Session:
                 loop.turn(min(TICK_SECONDS, deadline - now))
 
     def _tick(self, now: float) -> None:
+        if (gap := now - self._ticked_at) > SUSPENDED_SECONDS:  # as by Ctrl-Z, with the agent
+            self._verdict.active_at = min(now, self._verdict.active_at + gap)
         if self._listener.was_restored():
             Channel(self._listener.socket, self._loop, self._on_event, self._on_close)
         self._engine.tick(now)

@@ -68,11 +68,12 @@ class Prompt:
     loose_tokens: int = 0  # the most for whatever is in no piece
     tool_tokens: int = 0  # allowed for what provider-side tools bring in
     has_attachments: bool = False
+    recalls: bool = False  # it names an item of an earlier reply by its id
 
 
 class Kind(Enum):
     CALL = "call"  # spends, and reports usage
-    POLL = "poll"  # free, but may carry the usage of an earlier background call
+    POLL = "poll"  # free, but may bring a background call's usage, or add to a conversation
     UNMETERED = "unmetered"  # starts spend that no reply totals
 
 

@@ -14,7 +14,7 @@ from agentguard.wire import attachments
 from agentguard.wire.values import Json, dig, load, objects, string
 
 # What a part holds, as bits.
-ATTACHMENT, REMOTE, SHORT_CACHE, LONG_CACHE = 1, 2, 4, 8
+ATTACHMENT, REMOTE, SHORT_CACHE, LONG_CACHE, RECALLED = 1, 2, 4, 8, 16
 
 RECALLED_ITEM_TOKENS = 2_000  # an item that the provider looks up by its id
 _FULL_SIZE_IMAGE_TOKENS = 20_000
@@ -114,6 +114,7 @@ class _Cutter:
         kind = block.get("type")
         if kind == "item_reference" or (kind == "reasoning" and not block.get("encrypted_content")):
             self._add(hash(string(block.get("id"))), RECALLED_ITEM_TOKENS)
+            self.holds |= RECALLED
         if type(block.get("images")) is list and not objects(block["images"]):
             for content in block.pop("images"):
                 self._attach(attachments.image(string(content)))

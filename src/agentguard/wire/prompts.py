@@ -79,6 +79,7 @@ def new_request(
             max(0, unmeasured - len(items)) + (_TOOL_CHOICE_TOKENS if tools.preamble_tokens else 0),
             tools.hosted_tokens,
             bool(holds & pieces.ATTACHMENT),
+            bool(holds & pieces.RECALLED),
         ),
     )
     if holds & (pieces.LONG_CACHE | pieces.SHORT_CACHE):

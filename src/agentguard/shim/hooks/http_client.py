@@ -63,7 +63,7 @@ class _Suspended:
 
     def __init__(self, guarding: Coroutine[Any, Any, Any]) -> None:
         self.is_waiting = True
-        self._step = functools.partial(copy_context().run, guarding.send, None)
+        self._context, self._guarding = copy_context(), guarding
         self._lock = threading.Lock()
         self._response: Any = None
         self._error: Exception | None = None
@@ -75,7 +75,7 @@ class _Suspended:
                 return
             self.is_waiting = False
             try:
-                self._step()
+                self._context.run(self._guarding.send, None)
                 self.is_waiting = True
             except StopIteration as done:
                 self._response = done.value

@@ -6,6 +6,7 @@ from agentguard.wire.apis import (
     bedrock,
     chat,
     cohere,
+    conversations,
     decisions,
     embeddings,
     gemini,
@@ -21,6 +22,7 @@ from agentguard.wire.apis import (
 APIS = (
     *chat.APIS,
     *responses.APIS,
+    *conversations.APIS,
     *anthropic.APIS,
     *gemini.APIS,
     *interactions.APIS,

@@ -12,6 +12,8 @@ from agentguard.wire.tools import MOST_TOKENS, read_tools
 from agentguard.wire.values import Json, count, dig, obj, objects, parse, string, whole
 
 _STANDARD_REGIONS = ("", "global", "not_available")
+_LOWEST_TRIGGER = 50_000  # tokens of input, below which nothing is compacted
+_SUMMARY_TOKENS = 20_000  # allowed for the answer to read it
 
 
 class Body(msgspec.Struct):
@@ -32,6 +34,7 @@ class Body(msgspec.Struct):
     thread: Any = None
     resumption: Any = None
     fallbacks: Any = None
+    context_management: msgspec.Raw = ABSENT
 
 
 def read_messages(endpoint: Endpoint, data: bytes) -> Request | None:
@@ -72,6 +75,9 @@ def _request(endpoint: Endpoint, data: bytes, body: Body) -> Request:
     allow_cap(request, whole(body.max_tokens), "max_tokens", thinking=thinking)
     request.repeatable &= not (body.container or body.thread or body.resumption)
     request.unbounded |= bool(body.fallbacks)  # another model may answer, at its own price
+    if b'"compact' in bytes(body.context_management) and len(data) >= _LOWEST_TRIGGER:
+        request.choices = 2  # the cap holds for the summary and again for the answer
+        request.prompt.loose_tokens += _SUMMARY_TOKENS
     request.tier = tier(body.speed)
     request.region = _region(body.inference_geo)
     if body.cache_control and request.cache_write != "long":
