@@ -63,6 +63,8 @@ def test_what_is_written_to_a_stored_conversation_counts_in_its_next_response():
     items = {"items": [{"role": "user", "content": text}]}
     memory.add_to("conv_1", ask(f"{OPENAI}/conversations/conv_1/items", items))
     assert len(text) < memory.bound(response) < len(text) + 1_200
+    memory.add_to("conv_1", response, written=5_000)  # its usage never came
+    assert memory.bound(response) > len(text) + 5_000
 
 
 def test_identical_turns_count_each_time():

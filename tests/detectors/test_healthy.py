@@ -43,6 +43,7 @@ def test_a_poll_that_backs_off():
         lambda n: f"ETA: {100 - n}s",
         lambda n: f"ETA 00:{55 - n:02}",
         lambda n: f"ready in {100 - n} seconds",
+        lambda n: f"time to completion: {600 - n}s",
         lambda n: f"about {60 - n} minutes to go",
         lambda n: f"Estimated completion in {600 - 10 * n} seconds",
         lambda n: f"The replica's lag: {600 - 10 * n}s",
@@ -153,7 +154,7 @@ def test_many_searches_with_one_short_answer(answer):
 
 @pytest.mark.parametrize("tool", ["remember", "addNote", "memory.append", "submit_answer"])
 def test_storing_texts_that_read_alike(tool):
-    answer = "From now on I will bear that in mind when we talk"
+    answer = "I won't forget that, so there is no need to say it again"
     texts = (f"The customer likes {a}{b} very much" for a in "bcdfg" for b in "aeiouy")
     assert play([(tool, {"text": text}, answer) for text in texts]).stop is None
 

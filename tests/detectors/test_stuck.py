@@ -204,6 +204,7 @@ def test_a_comment_in_the_arguments(tool, key):
     "reply",
     [
         "I will look {0}.\n<read_file>\n<path>a.py</path>\n</read_file>",
+        "<reasoning>Look {0}</reasoning>\n<read_file><path>a.py</path></read_file>",
         'Once more {0}. <tool_call>{{"name": "status"}}</tool_call>',
         '{{"thought": "I will look {0}", "action": "status"}}',
     ],

@@ -118,6 +118,21 @@ def test_http_client_sends_on_many_connections_before_it_reads(guard, provider):
     assert_report_equals_bill(result, provider)
 
 
+@pytest.mark.parametrize("then", ["connection.close()", "pass"])
+def test_an_unread_http_client_call_keeps_no_other_waiting(guard, provider, then):
+    source = f"""
+        import http.client, json, plain, urllib.parse
+        call = plain.request(cap=None, stream=True)
+        url = urllib.parse.urlsplit(call["url"])
+        connection = http.client.HTTPConnection(url.netloc)
+        connection.request("POST", url.path, json.dumps(call["json"]))
+        {then}
+        print(plain.ask("next", cap=None, stream=True).status_code)
+    """
+    result = guard.run("--max-cost 1", python(source))
+    assert (result.exit_code, result.stdout, len(result.report["calls"])) == (0, "200\n", 2)
+
+
 def test_http_client_raises_each_error_where_it_would_unguarded(guard, provider):
     provider.script = lambda call: Answer(stall_after=0)
     source = """

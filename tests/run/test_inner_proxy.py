@@ -31,6 +31,7 @@ SERVER = """
 """
 PROXY = f"""{SERVER}
     def answer(request):
+        request["messages"][-1]["content"] = request["messages"][-1]["content"].replace(",", ";")
         reply = plain.client.post(upstream, json=request | {{"model": "gpt-6.2-sol"}})
         return reply.headers["content-type"], reply.content
 """

@@ -28,7 +28,9 @@ def test_an_error_that_outlasts_our_edit_is_not_blamed_on_it(guard, provider):
 
 def test_a_host_that_states_a_lower_maximum_than_our_cap(guard, provider):
     too_high = Answer("max_tokens is too large: this model supports at most 8192", status=400)
-    provider.script = lambda call: too_high if (call.output_cap or 0) > 8192 else Answer("Yes")
+    provider.script = lambda call: (
+        too_high if (call.output_cap or 0) > 8192 else Answer("Yes", output_tokens=9000)
+    )
     source = python(STATUSES.format("cap=None, model='mine'"))
     result = guard.run("--max-cost 1 --price mine=2/10", source)
     assert_finished(result)

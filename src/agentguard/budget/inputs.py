@@ -85,10 +85,11 @@ class InputMemory:
                 newer.by_state[name] = state
         newer.words += 64 + len(state.digests)
 
-    def add_to(self, conversation: str, request: Request) -> None:
+    def add_to(self, conversation: str, request: Request, written: int = 0) -> None:
+        """For input that no usage has counted, and what may have been `written` in reply."""
         unknown = UNKNOWN_STATE_TOKENS if request.history.continues else 0  # or it is a new one
         before = self._state(conversation) or _Known((), unknown)
-        tokens = before.tokens + _by_bytes(request.prompt)
+        tokens = before.tokens + _by_bytes(request.prompt) + written
         self._newer.by_state[conversation] = _Known(before.digests, tokens)
         self._newer.words += 64
 

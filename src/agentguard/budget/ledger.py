@@ -34,7 +34,6 @@ class Quote:
     stream: bool = False
     unpriced: bool = False  # the costs are a guess, so it goes alone and reserves all that is free
     lowered: bool = False
-    highest: int = sys.maxsize  # the highest cap that we may write
 
     def lower_to(self, cost: Nanos) -> bool:
         """Lower `most` to what `cost` pays for. False if that is less than is worth sending."""
@@ -117,8 +116,6 @@ class Ledger:
                 cap = with_headroom if quote.stream and with_headroom >= quote.least else fits
                 limited_by = purse.reason
 
-        if cap < quote.most:
-            cap = min(cap, quote.highest)
         cost = quote.fixed_cost + cap * quote.choices * quote.token_cost
         if quote.unpriced:
             cost = min(purse.free for purse in purses if purse.reason is not StopReason.TOKENS)

@@ -68,7 +68,7 @@ _MARKUP = re.compile(r"""</?\w+>|["']\w+["']:""")
 _ROWS = re.compile(r"\[[(\[{]")  # however few, they are data
 _FEW_WORDS = 6
 _SENTENCE = 100
-_DENIES = re.compile(r"\b(?:not?|wrong|but)\b|n't")
+_DENIES = re.compile(r"wrong|n(?:ot|'t) (?:\w++ )?(?:right|correct|match|work|solve)")
 
 
 class Setback(Enum):
@@ -106,7 +106,7 @@ def only_acknowledges(result: str) -> bool:
 
 
 def may_be_receipt(result: str) -> bool:
-    """For something that was stored or sent: one sentence, which denies nothing."""
+    """For something that was stored or sent: one sentence, which finds no fault."""
     return len(result) <= _SENTENCE and not _DENIES.search(result)
 
 

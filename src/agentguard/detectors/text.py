@@ -41,10 +41,11 @@ _TIMES = re.compile(
 _TO_GO = [
     re.compile(
         rf"{label}(?<![a-z]{label})(?=[\W_]|time|sec|min|ms)"
-        r"[a-z_ ]{0,10}\W{0,4}\d[\d:.hmst -]*+"
+        r"(?<!completion(?=_time))(?! date)"
+        r"[a-z_ ]{0,11}\W{0,4}\d[\d:.hmst -]*+"
     )
-    for label in ("eta", "remaining", "left", "ready in", "estimated completion", "lag")
-] + [re.compile(r"up[ _]to\W{1,4}\d[\d:.t -]*+")]
+    for label in ("eta", "remaining", "left", "ready in", "completion", "lag", "up to", "up_to")
+]
 _SINCE_EPOCH = re.compile(r"1(?<![0-9.]1)[6-9][0-9]{8}(?:[0-9]{3}){0,3}(?:\.[0-9]++)?(?![0-9])")
 _OF_SIZES = ("byte", "size", "loaded", "written")  # 1.7 GB looks like a time since the epoch
 _RANDOM_ID = re.compile(

@@ -27,5 +27,7 @@ _VERBS = {
 
 @lru_cache(maxsize=256)
 def purpose_of(tool: str) -> Purpose:
-    verbs = (_VERBS.get(word.lower()) for word in _WORD.findall(tool))
-    return next(filter(None, verbs), Purpose.UNKNOWN)
+    words = [word.lower() for word in _WORD.findall(tool)]
+    purpose = next(filter(None, map(_VERBS.get, words)), Purpose.UNKNOWN)
+    is_noun = purpose is Purpose.STORE and words[0] in ("get", "check", "find")  # as in get_record
+    return Purpose.UNKNOWN if is_noun else purpose

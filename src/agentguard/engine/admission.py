@@ -112,7 +112,8 @@ class Admission(Stage):
             self.withdraw(call)
             call.line.answer({"do": "pass"})
         else:
-            self._send(call, hold, offer, capped=offer.output_cap < asked, now=now)
+            capped = offer.output_cap < asked or self._meter.host_limit(call.request) is not None
+            self._send(call, hold, offer, capped, now)
         return True
 
     def _awaits_first_reply(self, request: Request, now: float) -> bool:

@@ -30,7 +30,7 @@ class _Habits:
     region: str | None = None
     has_answered: bool = False
     longest_reply: int = 0
-    highest_cap: int = 0  # that the host takes, if an error has stated it
+    highest_caps: dict[bool, int] = field(default_factory=dict)  # as errors stated, by streaming
     refuses: set[str] = field(default_factory=set)  # edits
 
 
@@ -43,6 +43,12 @@ class Meter:
     def habits(self, request: Request) -> _Habits:
         key = (request.host, request.model)
         return self._habits.get(key) or self._habits.setdefault(key, _Habits())
+
+    def host_limit(self, request: Request) -> int | None:
+        """The longest reply that its host says it writes. We send it, since the cap rests on it."""
+        habits = self.habits(request)
+        can_write = request.editable and request.output_cap is None and "cap" not in habits.refuses
+        return habits.highest_caps.get(request.stream) if can_write else None
 
     def quote(self, call: Call, cost_is_capped: bool, now: float) -> Quote:
         request, habits = call.request, self.habits(call.request)
@@ -58,7 +64,11 @@ class Meter:
 
         most = request.output_cap
         if most is None:
-            most = (price and price.max_output_tokens) or ASSUMED_MAX_OUTPUT
+            most = (
+                self.host_limit(request)
+                or (price and price.max_output_tokens)
+                or ASSUMED_MAX_OUTPUT
+            )
         least = modest = most
         if request.editable and "cap" not in habits.refuses:
             thinking = request.lowest_cap - 1
@@ -69,17 +79,14 @@ class Meter:
             per_token = 0  # a guess is no reason to refuse the call that may name the model
         if unpriced:
             modest = most
-        quote = Quote(
+        return Quote(
             bound, fixed, per_token, request.choices, most, least, modest, request.stream, unpriced
         )
-        if habits.highest_cap >= least:
-            quote.highest = habits.highest_cap
-        return quote
 
-    def stored(self, request: Request, reply: Reply) -> None:
-        """Take note of what a free request has added to a conversation that the provider holds."""
+    def stored(self, request: Request, reply: Reply, written: int = 0) -> None:
+        """Take note of what a request with no usage has added to a stored conversation."""
         if request.joins_conversation and (name := request.history.continues or reply.id):
-            self._inputs.add_to(name, request)
+            self._inputs.add_to(name, request, written)
 
     def charge(self, call: Call, attempt: Attempt, reply: Reply, now: float) -> None:
         """Write what the attempt used, or failing that a ceiling on it, into its record."""
@@ -92,6 +99,7 @@ class Meter:
         else:
             usages = [self._ceiling(call, attempt, reply, now)]
             record.estimated = True
+            self.stored(request, reply, usages[0].output_tokens)
 
         call.price = price
         record.model = reply.model or request.model

@@ -14,6 +14,7 @@ class Settlement(Stage):
     def __init__(self, state: State) -> None:
         super().__init__(state)
         self._background: dict[str, Call] = {}  # by response id, until a poll brings the usage
+        self._cut_jobs: set[str] = set()
 
     def reply(self, call: Call, event: Message, body: bytes, now: float) -> None:
         """A whole reply. If we edited the request, the shim holds the reply until we answer."""
@@ -69,8 +70,8 @@ class Settlement(Stage):
         made = {"cap" if attempt.capped else "", "usage" if attempt.asked_usage else ""}
         blamed = named & made
         highest = wire.stated_maximum(body) if blamed == {"cap"} and not call.was_too_high else 0
-        if 0 < highest < attempt.grant.output_cap:
-            habits.highest_cap, call.was_too_high = highest, True
+        if request.output_cap is None and 0 < highest < attempt.grant.output_cap:
+            habits.highest_caps[request.stream], call.was_too_high = highest, True
         else:
             call.blamed = frozenset(blamed)
             habits.refuses |= blamed
@@ -80,8 +81,11 @@ class Settlement(Stage):
         """A poll brings the reply of a background job."""
         if not reply.hit_cap:
             return False
-        attempt = call.attempt or self._background.get(reply.id or "", call).attempt
-        return attempt is not None and attempt.capped
+        job = call if call.attempt else self._background.get(reply.id or "", call)
+        if job.attempt is None:
+            return reply.id in self._cut_jobs
+        cap = job.attempt.grant.output_cap
+        return job.attempt.capped and cap != self._meter.host_limit(job.request)
 
     def _cut(self, call: Call, reply: Reply, now: float) -> None:
         """The reply hit our cap. It is paid for, but the agent must not take it as complete."""
@@ -90,9 +94,15 @@ class Settlement(Stage):
             call.cut_at = attempt.grant.output_cap
             self.settle(job, reply, now, Outcome.CUT)
             self._verdict.found(self._loops.spent(attempt.record.cost or 0, now))
-            if job is not call or not (call.request.repeatable or attempt.grant.is_call_limit):
+            if not (job.request.repeatable or attempt.grant.is_call_limit):
                 self._verdict.halt(stops.reply_cut(attempt.grant.limited_by, call.cut_at))
-        self._queue.add(call, first=True)
+        if call.request.kind is Kind.POLL:
+            self._cut_jobs.add(reply.id or "")
+            if self._verdict.stop is None:  # it met the library's limit for one call
+                del self._calls[call.line]
+                call.line.answer(stops.too_dear(job.request, self._state.max_call_cost or 0))
+                return
+        self._queue.add(call, first=True)  # to be sent again, or refused
 
     def fail(self, call: Call, sent: bool, status: int | None, now: float) -> None:
         attempt = call.attempt

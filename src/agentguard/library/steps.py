@@ -18,6 +18,7 @@ Entry = dict[str, Any]
 _SDKS = ("openai.", "anthropic.", "google.genai.", "litellm.", "langchain_core.")
 _CALLED_WITH = {"arguments", "input", "args"}
 _SAID = {"content", "text", "refusal", *_CALLED_WITH}
+_MEDIA = ("data", "result")
 _unread = itertools.count()
 
 
@@ -68,6 +69,8 @@ def _said_in(value: object) -> Iterator[str]:
         is_said = key in _SAID or (key == "name" and not _CALLED_WITH.isdisjoint(value))
         if is_said and (isinstance(item, str) or (key in _CALLED_WITH and isinstance(item, dict))):
             yield as_text(item)
+        elif key in _MEDIA and isinstance(item, str | bytes):
+            yield f"<<attachment {hash(item) % 2**48:x}>>"
         else:
             for each in item if isinstance(item, list) else [item]:
                 yield from _said_in(each)

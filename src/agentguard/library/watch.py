@@ -66,7 +66,18 @@ class _StreamManager:
         return getattr(self._manager, name)
 
     def __call__(self, function: Function) -> Any:
-        return self._manager(function)  # contextlib's are decorators too
+        """contextlib's are decorators too."""
+        decorated = self._manager(function)
+
+        def blocking(*args: Any, **kwargs: Any) -> Any:
+            with self._visit.running():
+                return decorated(*args, **kwargs)
+
+        async def awaiting(*args: Any, **kwargs: Any) -> Any:
+            with self._visit.running():
+                return await decorated(*args, **kwargs)
+
+        return functools.wraps(function)(awaiting if is_async(decorated) else blocking)
 
     def __enter__(self) -> Any:
         with self._visit.running():
@@ -132,9 +143,10 @@ def watched(function: Function, budget: BudgetTracker, alerts: Alerts, model: st
 
 def _may_pass(error: Exception) -> bool:
     """Whether trying again is the right answer to it, and so no loop."""
-    status = getattr(getattr(error, "response", None), "status_code", None)
-    if isinstance(status, int):
-        return not is_lasting(status)
+    response = getattr(error, "response", None)
+    for status in getattr(response, "status_code", None), getattr(error, "status", None):
+        if isinstance(status, int):
+            return not is_lasting(status)
     return any(re.search("Timeout|Connect", kind.__name__) for kind in type(error).__mro__)
 
 

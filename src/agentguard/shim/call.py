@@ -6,6 +6,7 @@ import _thread
 import contextlib
 import os
 import sys
+import threading
 from contextvars import ContextVar
 from typing import Any
 
@@ -20,6 +21,10 @@ SAFE_PARAMETERS = ("alt=", "stream=", "model=")
 _guards: ContextVar[tuple[Link, ...]] = vars(sys).setdefault(
     "_agentguard_guards", ContextVar("agentguard_guards", default=())
 )
+
+# By process id, what reads the reply of a call that this thread has sent and not yet asked for.
+# Otherwise the thread's next call could wait for budget that it holds itself.
+unread = threading.local()
 
 
 class Retried(Exception):
@@ -70,6 +75,8 @@ def is_guarded(link: Link) -> bool:
 
 
 async def guard(link: Link, exchange: Exchange) -> Any:
+    if vars(unread) and (read := vars(unread).pop(str(os.getpid()), None)):
+        read()
     above = _guards.get()
     if above:
         # The guard above would not see a second attempt, so could not count it.
@@ -117,6 +124,8 @@ async def guard(link: Link, exchange: Exchange) -> Any:
 async def _send(line: Line, exchange: Exchange, edited: bytes | None) -> Any:
     try:
         return await exchange.send(edited)
+    except GeneratorExit:
+        raise  # in a finalizer, where only abandoning the line is safe
     except BaseException as error:
         if isinstance(error, Retried):
             await line.send({"event": "fail", "sent": error.sent, "status": error.status})

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from agentguard.detectors.text import words
 from agentguard.engine import Engine, Message
 from agentguard.engine.call import request_in
 from agentguard.pricing.names import is_loopback
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from psutil import Process
 
 MOST_URLS = 1024
-TELLING_LENGTH, LAST_MESSAGES = 200, 3
+TELLING_LENGTH, LAST_MESSAGES = 2000, 3
 
 
 class Relays:
@@ -37,8 +38,16 @@ class Relays:
         if not self._servers or host in self._servers:
             return
         for server in self._servers.keys() - self._engine.relays:
-            if self._passes_on(server, event, body) and self._is_asker(server, event["pid"]):
-                self._engine.leave_to_relay(server, now)
+            owed = [call for call in self._engine.queue.flying if call.request.host == server]
+            onward = request_in(event, body) if owed else None
+            if onward is None:
+                continue
+            if any(_carries(onward, call.request) for call in owed):
+                if self._is_asker(server, event["pid"]):
+                    self._engine.leave_to_relay(server, now)
+            elif event["pid"] in self._servers[server]:
+                for call in owed:
+                    call.state = "paused"  # it may wait for this one, so is no reason to wait
 
     def look_again(self) -> None:
         """A connection was refused, so its server may be yet to start."""
@@ -56,11 +65,6 @@ class Relays:
             self._hosts.clear()
         self._hosts[url] = host
         return host
-
-    def _passes_on(self, server: str, event: Message, body: bytes) -> bool:
-        owed = [call.request for call in self._engine.queue.flying if call.request.host == server]
-        onward = request_in(event, body) if owed else None
-        return onward is not None and any(_carries(onward, each) for each in owed)
 
     def _is_asker(self, server: str, pid: int) -> bool:
         if pid != os.getpid():
@@ -86,11 +90,12 @@ class Relays:
 
 
 def _carries(onward: Request, original: Request) -> bool:
-    """A proxy may change the model and the API, and add to the prompt."""
+    """A proxy may change the model and the API, and add to the prompt or mask a part of it."""
     if not original.history.messages:
         return bool(set(original.prompt.digests) & set(onward.prompt.digests))
-    said = _text(original.history.messages[-1]).strip()[-TELLING_LENGTH:]
-    return any(said in _text(each) for each in onward.history.messages[-LAST_MESSAGES:])
+    said = set(words(_text(original.history.messages[-1])[-TELLING_LENGTH:]))
+    heard = " ".join(map(_text, onward.history.messages[-LAST_MESSAGES:]))
+    return 2 * len(said.intersection(words(heard))) >= len(said)
 
 
 def _text(message: model.Message) -> str:

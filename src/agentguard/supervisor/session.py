@@ -75,7 +75,7 @@ class Session:
         self._question = Question(self._engine, loop)
         self._live_limits = LiveLimits(settings, self._engine, loop)
         self._interruption: tuple[int, int] | None = None  # the signal, and the calls before it
-        self._ticked_at = self._scanned_at = run.started
+        self._tick_began = self._ticked_at = self._scanned_at = run.started
         self._coverage = coverage = Coverage(tree, self._verdict, listener.path)
         self._gateway = gateway
         if gateway:
@@ -165,8 +165,9 @@ class Session:
                 loop.turn(min(TICK_SECONDS, deadline - now))
 
     def _tick(self, now: float) -> None:
-        if (gap := now - self._ticked_at) > SUSPENDED_SECONDS:  # as by Ctrl-Z, with the agent
+        if (gap := now - self._tick_began) > SUSPENDED_SECONDS:  # as by Ctrl-Z, with the agent
             self._verdict.active_at = min(now, self._verdict.active_at + gap)
+        self._tick_began = now
         if self._listener.was_restored():
             Channel(self._listener.socket, self._loop, self._on_event, self._on_close)
         self._engine.tick(now)

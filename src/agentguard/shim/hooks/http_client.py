@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import io
+import os
 import sys
 import threading
 import types
@@ -17,7 +18,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..body import Body, Reply
-from ..call import Exchange, guard, is_guarded
+from ..call import Exchange, guard, is_guarded, unread
 from ..link import Link
 from ..routes import is_billable
 from .files import BodyFile, body_bytes, header_text, without_length
@@ -27,8 +28,7 @@ GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 def install(client: Any, link: Link) -> None:
     cls, kept = client.HTTPConnection, f"_agentguard_{id(link)}"
-    request, getresponse = cls.request, cls.getresponse
-    latest = threading.local()
+    request, getresponse, close = cls.request, cls.getresponse, cls.close
 
     @functools.wraps(request)
     def guarded_request(connection: Any, method: str, url: str, *args: Any, **options: Any) -> Any:
@@ -37,13 +37,11 @@ def install(client: Any, link: Link) -> None:
             return request(connection, method, url, *args, **options)
         options.update(zip(("body", "headers"), args))
         exchange = _Exchange(link, request, getresponse, connection, method, url, options)
-        # Or a thread that sends on many connections could wait for budget that it holds itself.
-        if earlier := vars(latest).pop("call", None):
-            earlier.resume()
         call = _Suspended(guard(link, exchange))
         if not call.is_waiting:
             return call.response()  # None if it was no model call; or raises why it was not sent
-        vars(connection)[kept] = latest.call = call
+        vars(connection)[kept] = call
+        vars(unread)[str(os.getpid())] = call.resume
         return None
 
     @functools.wraps(getresponse)
@@ -51,7 +49,13 @@ def install(client: Any, link: Link) -> None:
         call = vars(connection).pop(kept, None)
         return getresponse(connection) if call is None else call.response()
 
-    cls.request, cls.getresponse = guarded_request, guarded_getresponse
+    @functools.wraps(close)
+    def guarded_close(connection: Any) -> Any:
+        if call := vars(connection).get(kept):
+            call.abandon()
+        return close(connection)
+
+    cls.request, cls.getresponse, cls.close = guarded_request, guarded_getresponse, guarded_close
 
 
 def _has_own_hook(connection: Any) -> bool:
@@ -81,6 +85,12 @@ class _Suspended:
                 self._response = done.value
             except Exception as error:
                 self._error = error
+
+    def abandon(self) -> None:
+        if self.is_waiting and self._lock.acquire(blocking=False):
+            self.is_waiting, self._error = False, sys.modules["http.client"].ResponseNotReady()
+            self._lock.release()
+            self._guarding.close()
 
     def response(self) -> Any:
         self.resume()
