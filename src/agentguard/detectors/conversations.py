@@ -13,7 +13,7 @@ from itertools import count, islice
 from agentguard.detectors.exchange import actions_of, mark_of, shortened
 from agentguard.detectors.history import Recent, Shape
 from agentguard.detectors.step import Detector, Step
-from agentguard.detectors.text import words
+from agentguard.detectors.text import holds_half, words
 from agentguard.money import Nanos
 from agentguard.wire.model import History, Message, Reply
 
@@ -265,5 +265,4 @@ def _restarts(turn: Turn, shape: Shape, length: int, opening: str) -> bool:
 
 
 def _reads_like(text: str, other: str) -> bool:
-    said = {word for word in words(text) if not word.isdigit()}
-    return 2 * len(said.intersection(words(other))) >= len(said)
+    return holds_half(other, of={word for word in words(text) if not word.isdigit()})

@@ -192,6 +192,11 @@ def words(text: str) -> list[bytes]:
     return text.encode(errors="replace").lower().translate(_TO_SPACES).split()
 
 
+def holds_half(text: str, of: set[bytes]) -> bool:
+    """Whether a text has at least half of these words."""
+    return 2 * len(of.intersection(words(text))) >= len(of)
+
+
 def _without_noise(text: str) -> str:
     text = text.lower()
     to_go: list[str] = []

@@ -75,13 +75,7 @@ def cannot_pay(short: Shortfall, call: Call, ledger: Ledger, pool: str, takes_ca
             f"give them an output cap in the agent, or raise {FLAGS[reason]}."
         )
     elif call.input_bound >= LARGE_INPUT:
-        counted = (
-            "with room for provider-side tools and files"
-            if request.unbounded
-            else "with room for its attachments"
-            if request.prompt.has_attachments
-            else "as each new byte may be one"
-        )
+        counted = _why_so_large(request)
         advice = f"Its input is reserved at {call.input_bound:,} tokens, {counted}. {advice}"
     elif not request.editable and request.output_cap != 0 and not request.units:
         advice = (
@@ -112,3 +106,11 @@ def unpriced(model: str) -> Stop:
 
 def unmetered(request: Request) -> str:
     return f"a request to {request.host} starts spend that cannot be metered ({request.api})."
+
+
+def _why_so_large(request: Request) -> str:
+    if request.unbounded:
+        return "with room for provider-side tools and files"
+    if request.prompt.has_attachments:
+        return "with room for its attachments"
+    return "as each new byte may be one"

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from agentguard.detectors.text import words
+from agentguard.detectors.text import holds_half, words
 from agentguard.engine import Engine, Message
 from agentguard.engine.call import request_in
 from agentguard.pricing.names import is_loopback
@@ -95,7 +95,7 @@ def _carries(onward: Request, original: Request) -> bool:
         return bool(set(original.prompt.digests) & set(onward.prompt.digests))
     said = set(words(_text(original.history.messages[-1])[-TELLING_LENGTH:]))
     heard = " ".join(map(_text, onward.history.messages[-LAST_MESSAGES:]))
-    return 2 * len(said.intersection(words(heard))) >= len(said)
+    return holds_half(heard, of=said)
 
 
 def _text(message: model.Message) -> str:

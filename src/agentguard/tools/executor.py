@@ -131,8 +131,8 @@ def _keywords(name: str, arguments: object, bound: set[str]) -> dict[str, Any]:
             raise ValidationError(f"The arguments of {name} are not valid JSON: {error}") from None
     if not isinstance(arguments, dict | None):
         raise ValidationError(f"The arguments of {name} must be a JSON object")
-    for keyword in bound.intersection(arguments or ()):
-        raise ValidationError(f"{name} takes no argument {keyword}")
+    if fixed := bound.intersection(arguments or ()):
+        raise ValidationError(f"{name} takes no argument {min(fixed)}")
     return deepcopy(arguments or {})  # they are also part of the conversation
 
 
